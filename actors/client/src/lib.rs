@@ -1,0 +1,1 @@
+//! The actors that run allocations, tasks and checks on a node.

@@ -1,0 +1,1 @@
+//! Ways to run a task, and the keeper that outlives the agent.

@@ -1,0 +1,1 @@
+//! Pure decisions: what to place, where, and the next step of a deployment.

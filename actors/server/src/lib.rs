@@ -1,0 +1,1 @@
+//! Raft, membership, links to clients, and the duties of the leader.

@@ -1,0 +1,1 @@
+//! Connections between agents, and the frames on them.

@@ -1,0 +1,1 @@
+//! The settings of an agent: flags, files, merging and validation.

@@ -1,0 +1,1 @@
+//! Tests from outside: whole agents, and the seeded simulator.

@@ -1,0 +1,1 @@
+//! Jobs, allocations, nodes and the other records, with their stored encoding.

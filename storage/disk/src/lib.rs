@@ -1,0 +1,1 @@
+//! The data folder, and RocksDB inside it.

@@ -1,0 +1,1 @@
+//! The replicated tables, and the commands that change them.
