@@ -1,1 +1,3 @@
 //! The syntax of job files and agent config.
+
+pub mod hcl1;

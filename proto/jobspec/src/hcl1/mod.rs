@@ -1,0 +1,1 @@
+//! HCL1, the syntax of agent config.
