@@ -1,0 +1,155 @@
+//! The encoding on disk and on the wire: bincode's numbers and strings, inside numbered fields.
+//!
+//! A struct is a run of `number, length, value`, ended by a zero. A reader starts from `Default` and skips numbers
+//! that it does not know, so releases can read each other's bytes. Never reuse a number or change its type.
+
+mod basics;
+mod macros;
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// Deeper input is refused, because reading it would overflow the stack.
+const MAX_DEPTH: u32 = 200;
+
+/// A value that can be stored and sent. Implement it with [`stored!`](crate::stored!).
+pub trait Stored: Sized {
+    /// Whether many `Arc`s of one value are written once, and share it again when they are read.
+    const SHARED: bool = false;
+
+    fn write(&self, out: &mut Writer);
+
+    fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError>;
+
+    fn to_bytes(&self) -> Vec<u8> {
+        let mut out = Writer::default();
+        self.write(&mut out);
+        out.bytes
+    }
+
+    fn from_bytes(bytes: &[u8]) -> Result<Self, DecodeError> {
+        Self::read(&mut Reader::new(bytes, &mut SharedValues::default()))
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DecodeError {
+    #[error("the data ends early")]
+    Truncated,
+    #[error("the data is nested more than {MAX_DEPTH} deep")]
+    TooDeep,
+    #[error("{kind} has no variant {number} in this release")]
+    UnknownVariant { kind: &'static str, number: u32 },
+    #[error("the data is malformed: {0}")]
+    Malformed(String),
+}
+
+type AnyShared = Arc<dyn Any + Send + Sync>;
+
+/// Collects encoded values.
+#[derive(Default)]
+pub struct Writer {
+    bytes: Vec<u8>,
+    /// The label of each shared value, by its address. Holding the value keeps that address its own.
+    shared: HashMap<usize, (u64, AnyShared)>,
+}
+
+impl Writer {
+    /// Writes a numbered field.
+    pub fn field(&mut self, number: u32, value: impl FnOnce(&mut Self)) {
+        number.write(self);
+        // Most lengths take one byte, so leave room for that and move the value only when it is long.
+        let slot = self.bytes.len();
+        self.bytes.push(0);
+        value(self);
+        let mut length = [0; 9];
+        let used = bincode::encode_into_slice(self.bytes.len() - slot - 1, &mut length, bincode::config::standard())
+            .expect("a length fits in nine bytes");
+        match used {
+            1 => self.bytes[slot] = length[0],
+            _ => drop(self.bytes.splice(slot..=slot, length[..used].iter().copied())),
+        }
+    }
+
+    /// Ends a run of fields.
+    pub fn end(&mut self) {
+        0u32.write(self);
+    }
+
+    /// How many bytes [`take`](Self::take) would give.
+    pub fn pending(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Takes what was written so far. Later values may refer to shared values in it, so read the parts in order.
+    pub fn take(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.bytes)
+    }
+
+    fn primitive(&mut self, value: impl bincode::Encode) {
+        bincode::encode_into_std_write(value, &mut self.bytes, bincode::config::standard())
+            .expect("writing to memory cannot fail");
+    }
+}
+
+/// The shared values read so far, by label.
+#[derive(Default)]
+pub struct SharedValues(HashMap<u64, AnyShared>);
+
+/// Reads encoded values from untrusted bytes.
+pub struct Reader<'a> {
+    bytes: &'a [u8],
+    depth: u32,
+    shared: &'a mut SharedValues,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8], shared: &'a mut SharedValues) -> Self {
+        Self { bytes, depth: 0, shared }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.bytes.is_empty()
+    }
+
+    /// Calls `each` with the number and the contents of every field in a run.
+    pub fn fields(
+        &mut self,
+        mut each: impl FnMut(u32, &mut Reader<'_>) -> Result<(), DecodeError>,
+    ) -> Result<(), DecodeError> {
+        loop {
+            match u32::read(self)? {
+                0 => return Ok(()),
+                number => each(number, &mut self.contents()?)?,
+            }
+        }
+    }
+
+    /// Reads one field: its number, and a reader of its contents.
+    pub fn field(&mut self) -> Result<(u32, Reader<'_>), DecodeError> {
+        Ok((u32::read(self)?, self.contents()?))
+    }
+
+    fn contents(&mut self) -> Result<Reader<'_>, DecodeError> {
+        if self.depth == MAX_DEPTH {
+            return Err(DecodeError::TooDeep);
+        }
+        Ok(Reader { bytes: self.primitive()?, depth: self.depth + 1, shared: self.shared })
+    }
+
+    /// Only for types that borrow or have a fixed size: bincode would allocate whatever a length asks for.
+    fn primitive<T: bincode::BorrowDecode<'a, ()>>(&mut self) -> Result<T, DecodeError> {
+        match bincode::borrow_decode_from_slice(self.bytes, bincode::config::standard()) {
+            Ok((value, used)) => {
+                self.bytes = &self.bytes[used..];
+                Ok(value)
+            }
+            Err(bincode::error::DecodeError::UnexpectedEnd { .. }) => Err(DecodeError::Truncated),
+            Err(other) => Err(DecodeError::Malformed(other.to_string())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
