@@ -1,14 +1,21 @@
 //! The job specification in its canonical form: every default filled in, and every inherited setting copied down to
 //! where it applies.
 
+mod defaults;
 mod files;
 mod group;
 mod launch;
 mod network;
 mod placement;
 mod policy;
+mod read;
+mod schedule;
 mod service;
 mod task;
+#[cfg(test)]
+mod tests;
+mod unsupported;
+mod validate;
 
 use std::collections::BTreeMap;
 
@@ -20,8 +27,12 @@ pub use self::launch::*;
 pub use self::network::*;
 pub use self::placement::*;
 pub use self::policy::*;
+pub use self::read::JobError;
+pub use self::schedule::{BadSchedule, Schedule};
 pub use self::service::*;
 pub use self::task::*;
+pub use self::unsupported::Feature;
+pub use self::validate::{MAX_JOB_COUNT, Report};
 use crate::{DEFAULT_NAMESPACE, JobKey, Timestamp, named, stored};
 
 /// One version of a job. It never changes once stored, so what does change (status, stability, tag) is kept beside it.

@@ -1,0 +1,134 @@
+//! The one list of what a job file may say and Troupe does not do. `docs/compatibility.md` shows it.
+
+use serde_json::Value;
+
+use super::defaults::is_zero;
+use super::validate::Findings;
+use super::{AddressMode, Job, NetworkMode, Provider, Service, VolumeKind};
+use crate::named;
+
+named! {
+    /// Something that a job is refused for needing.
+    pub enum Feature {
+        1: Connect = "Consul Connect",
+        2: Consul = "Consul",
+        3: Vault = "Vault",
+        4: Identity = "workload identity",
+        5: Csi = "CSI",
+        6: Devices = "devices",
+        7: Numa = "NUMA scheduling",
+        8: Multiregion = "multiregion deployment",
+        9: TaskSchedule = "task schedules",
+        10: VerticalScaling = "vertical scaling policies",
+        11: Secrets = "secret blocks",
+        12: Driver = "drivers other than raw_exec and exec",
+        13: NetworkIsolation = "bridge, CNI and other isolated networks",
+        14: Dns = "DNS settings",
+        15: DynamicVolumes = "dynamic host volumes",
+        16: SeLinux = "SELinux labels",
+        17: CgroupOverride = "cgroup overrides",
+        18: TaskDisk = "disk and IOPS reservations on a task",
+    }
+}
+
+impl Feature {
+    pub fn refusal(self) -> String {
+        format!("Troupe does not support {self}")
+    }
+}
+
+/// The features that have no field in a `Job`: the struct that Nomad has them in, and their keys there.
+const KEYS: &[(Feature, &str, &[&str])] = &[
+    (Feature::Connect, "Service", &["Connect", "Kind"]),
+    (Feature::Connect, "Check", &["Expose"]),
+    (Feature::Connect, "Task", &["Kind"]),
+    (Feature::Consul, "Job", &["ConsulNamespace", "ConsulToken"]),
+    (Feature::Consul, "TaskGroup", &["Consul"]),
+    (Feature::Consul, "Task", &["Consul"]),
+    (Feature::Consul, "Service", &["Cluster", "EnableTagOverride", "TaggedAddresses", "Weights"]),
+    (Feature::Consul, "Check", &["Advertise", "SuccessBeforePassing", "FailuresBeforeCritical", "FailuresBeforeWarning"]),
+    (Feature::Vault, "Job", &["VaultNamespace", "VaultToken"]),
+    (Feature::Vault, "Task", &["Vault"]),
+    (Feature::Vault, "Template", &["VaultGrace"]),
+    (Feature::Identity, "Task", &["Identity", "Identities"]),
+    (Feature::Identity, "Service", &["Identity"]),
+    (Feature::Csi, "Task", &["CSIPluginConfig"]),
+    (Feature::Csi, "Volume", &["MountOptions"]),
+    (Feature::Devices, "Resources", &["Devices"]),
+    (Feature::Numa, "Resources", &["NUMA"]),
+    (Feature::Multiregion, "Job", &["Multiregion"]),
+    (Feature::TaskSchedule, "Task", &["Schedule"]),
+    (Feature::Secrets, "Task", &["Secrets"]),
+    (Feature::NetworkIsolation, "Network", &["CNI", "Hostname", "Device", "CIDR", "IP"]),
+    (Feature::Dns, "Network", &["DNS"]),
+    (Feature::DynamicVolumes, "Volume", &["AccessMode", "AttachmentMode", "Sticky"]),
+    (Feature::SeLinux, "VolumeMount", &["SELinuxLabel"]),
+    (Feature::TaskDisk, "Resources", &["DiskMB", "IOPS"]),
+];
+
+pub(super) fn behind_key(owner: &str, key: &str) -> Option<Feature> {
+    let is_listed = |keys: &[&str]| keys.iter().any(|listed| listed.eq_ignore_ascii_case(key));
+    KEYS.iter().find(|(_, name, keys)| *name == owner && is_listed(keys)).map(|(feature, ..)| *feature)
+}
+
+/// Whether this is only the default that Nomad's own tools fill in, whatever the job needs.
+pub(super) fn asks_nothing(key: &str, value: &Value) -> bool {
+    let is_default = |value: &Value| is_zero(value) || value == "default" || value[0] == "nomadproject.io";
+    match (key.to_ascii_lowercase().as_str(), value) {
+        ("consul" | "identity", Value::Object(block)) => block.values().all(is_default),
+        ("cluster", _) => is_default(value),
+        ("taggedaddresses", _) => is_zero(value),
+        _ => false,
+    }
+}
+
+/// Refuses the features that a `Job` can express.
+pub(super) fn refuse(job: &Job, found: &mut Findings) {
+    for group in &job.groups {
+        found.within("group", &group.name, |found| {
+            for network in group.networks.iter().filter(|network| network.mode != NetworkMode::Host) {
+                let mode = String::from(network.mode.clone());
+                found.error(format_args!("network mode {mode:?}: {}", Feature::NetworkIsolation.refusal()));
+            }
+            for volume in group.volumes.values().filter(|volume| volume.kind == VolumeKind::Csi) {
+                found.error(format_args!("volume {:?}: {}", volume.name, Feature::Csi.refusal()));
+            }
+            refuse_services(&group.services, found);
+            for task in &group.tasks {
+                found.within("task", &task.name, |found| {
+                    if !["raw_exec", "exec", ""].contains(&task.driver.as_str()) {
+                        found.error(format_args!("driver {:?}: {}", task.driver, Feature::Driver.refusal()));
+                    }
+                    for key in task.config.keys().filter(|key| is_cgroup_override(key)) {
+                        found.error(format_args!("{key}: {}", Feature::CgroupOverride.refusal()));
+                    }
+                    if !task.scaling_policies.is_empty() {
+                        found.error(Feature::VerticalScaling.refusal());
+                    }
+                    refuse_services(&task.services, found);
+                });
+            }
+        });
+    }
+}
+
+pub(super) fn is_cgroup_override(config_key: &str) -> bool {
+    matches!(config_key, "cgroup_v1_override" | "cgroup_v2_override")
+}
+
+fn refuse_services(services: &[Service], found: &mut Findings) {
+    for service in services {
+        found.within("service", &service.name, |found| {
+            if service.provider == Provider::Consul {
+                let refusal = Feature::Consul.refusal();
+                found.error(format_args!("{refusal}, the default provider; set provider = \"nomad\""));
+            } else if service.checks.iter().any(|check| !check.initial_status.is_empty()) {
+                found.error(format_args!("initial_status: {}", Feature::Consul.refusal()));
+            }
+            let mut modes = service.checks.iter().map(|check| check.address_mode).chain([service.address_mode]);
+            if let Some(mode) = modes.find(|mode| !matches!(mode, AddressMode::Auto | AddressMode::Host)) {
+                found.error(format_args!("address_mode \"{mode}\": {}", Feature::NetworkIsolation.refusal()));
+            }
+        });
+    }
+}

@@ -1,0 +1,93 @@
+use super::Findings;
+use crate::job::{AddressMode, Check, CheckKind, OnUpdate, Service, Task, TaskGroup};
+use crate::{Duration, closest};
+
+/// Checks the services of a task, or with none those of the group.
+pub(super) fn check_all(group: &TaskGroup, task: Option<&Task>, found: &mut Findings) {
+    let services = task.map_or(&group.services, |task| &task.services);
+    let mut seen = std::collections::BTreeSet::new();
+    for service in services {
+        found.within("service", &service.name, |found| {
+            let is_new = seen.insert((&service.name, &service.port, &service.task));
+            found.require(is_new, "it is declared more than once with the same port");
+            check_service(group, service, found);
+        });
+    }
+}
+
+fn check_service(group: &TaskGroup, service: &Service, found: &mut Findings) {
+    found.require(
+        is_host_name(&service.name),
+        "its name must be at most 63 letters, digits and dashes, with no dash at either end",
+    );
+    let is_free = service.address.is_empty() || service.address_mode == AddressMode::Auto;
+    found.require(is_free, "address needs address_mode = \"auto\"");
+    if service.address.is_empty() || service.port.parse::<u16>().is_err() {
+        check_port(group, &service.port, found);
+    }
+    check_task_name(group, &service.task, found);
+    for check in &service.checks {
+        found.within("check", &check.name, |found| check_check(group, service, check, found));
+    }
+}
+
+/// A run-time reference stands for something valid.
+fn is_host_name(name: &str) -> bool {
+    let mut parts = name.split("${");
+    let mut plain = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        plain.push('x');
+        plain.push_str(part.split_once('}').map_or("$", |(_, rest)| rest));
+    }
+    (1..=63).contains(&plain.len())
+        && plain.bytes().all(|letter| letter.is_ascii_alphanumeric() || letter == b'-')
+        && !plain.starts_with('-')
+        && !plain.ends_with('-')
+}
+
+fn check_port(group: &TaskGroup, label: &str, found: &mut Findings) {
+    let labels = || group.ports().map(|port| port.label.as_str());
+    let is_number = label.parse::<u16>().is_ok_and(|number| number > 0);
+    if label.is_empty() || is_number || label.contains("${") || labels().any(|declared| declared == label) {
+        return;
+    }
+    let hint = closest(label, labels()).map(|meant| format!("; did you mean {meant:?}?")).unwrap_or_default();
+    found.error(format_args!("the port label {label:?} is not declared in the group's network{hint}"));
+}
+
+fn check_task_name(group: &TaskGroup, name: &str, found: &mut Findings) {
+    found.require(name.is_empty() || group.task(name).is_some(), format_args!("the group has no task {name:?}"));
+}
+
+fn check_check(group: &TaskGroup, service: &Service, check: &Check, found: &mut Findings) {
+    for (name, length) in [("interval", check.interval), ("timeout", check.timeout)] {
+        found.require(length >= Duration::seconds(1), format_args!("{name} must be 1s or more, and is {length}"));
+    }
+    check_port(group, &check.port, found);
+    if check.task != service.task {
+        check_task_name(group, &check.task, found);
+    }
+    if check.kind == CheckKind::Script {
+        found.require(!check.command.is_empty(), "a script check needs a command");
+        found.require(!check.task.is_empty(), "a script check in a group's service needs a task to run in");
+    } else {
+        let has_port = !check.port.is_empty() || !service.port.is_empty();
+        found.require(has_port, format_args!("a check of type {} needs a port, here or in its service", check.kind));
+    }
+    if check.kind == CheckKind::Http {
+        found.require(!check.path.is_empty(), "an http check needs a path");
+        let is_relative = !check.path.starts_with("http://") && !check.path.starts_with("https://");
+        found.require(is_relative, "path must not be a whole URL");
+        let is_word = check.method.contains("${") || check.method.bytes().all(|letter| letter.is_ascii_alphabetic());
+        found.require(is_word, format_args!("{:?} is not an HTTP method", check.method));
+    }
+    if let Some(restart) = check.check_restart.as_ref().filter(|restart| restart.limit > 0) {
+        found.not_negative("check_restart: grace", restart.grace);
+        let agrees = match check.on_update {
+            OnUpdate::RequireHealthy => true,
+            OnUpdate::IgnoreWarnings => restart.ignore_warnings,
+            OnUpdate::Ignore => false,
+        };
+        found.require(agrees, format_args!("check_restart acts on what on_update = \"{}\" ignores", check.on_update));
+    }
+}
