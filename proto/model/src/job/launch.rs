@@ -8,30 +8,30 @@ use crate::{named, stored};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Periodic {
-pub enabled: bool,
-/// The older way to give a single schedule: see [`Periodic::schedules`].
-#[serde(rename = "Spec")]
-pub cron: String,
-#[serde(rename = "Specs")]
-pub crons: Vec<String>,
-pub spec_type: ScheduleKind,
-pub prohibit_overlap: bool,
-pub time_zone: String,
+    pub enabled: bool,
+    /// The older way to give a single schedule: see [`Periodic::schedules`].
+    #[serde(rename = "Spec")]
+    pub cron: String,
+    #[serde(rename = "Specs")]
+    pub crons: Vec<String>,
+    pub spec_type: ScheduleKind,
+    pub prohibit_overlap: bool,
+    pub time_zone: String,
 }
 
 stored!(Periodic { 1: enabled, 2: cron, 3: crons, 4: spec_type, 5: prohibit_overlap, 6: time_zone });
 
 impl Default for Periodic {
-fn default() -> Self {
-Self {
-enabled: true,
-cron: String::new(),
-crons: Vec::new(),
-spec_type: ScheduleKind::default(),
-prohibit_overlap: false,
-time_zone: "UTC".into(),
-}
-}
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            cron: String::new(),
+            crons: Vec::new(),
+            spec_type: ScheduleKind::default(),
+            prohibit_overlap: false,
+            time_zone: "UTC".into(),
+        }
+    }
 }
 
 impl Periodic {
@@ -51,9 +51,9 @@ named! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Parameterized {
-pub payload: PayloadRule,
-pub meta_required: Vec<String>,
-pub meta_optional: Vec<String>,
+    pub payload: PayloadRule,
+    pub meta_required: Vec<String>,
+    pub meta_optional: Vec<String>,
 }
 
 stored!(Parameterized { 1: payload, 2: meta_required, 3: meta_optional });

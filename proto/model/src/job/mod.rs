@@ -39,44 +39,44 @@ use crate::{DEFAULT_NAMESPACE, JobKey, Timestamp, named, stored};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Job {
-#[serde(rename = "ID")]
-pub id: String,
-pub name: String,
-pub namespace: String,
-pub region: String,
-#[serde(rename = "Type")]
-pub kind: JobKind,
-pub priority: u32,
-pub all_at_once: bool,
-/// Names or patterns with `*`.
-pub datacenters: Vec<String>,
-pub node_pool: String,
-pub constraints: Vec<Constraint>,
-pub affinities: Vec<Affinity>,
-pub spreads: Vec<Spread>,
-#[serde(rename = "TaskGroups")]
-pub groups: Vec<TaskGroup>,
-/// For display. Each group holds the strategy that applies to it.
-pub update: Option<UpdateStrategy>,
-pub periodic: Option<Periodic>,
-#[serde(rename = "ParameterizedJob")]
-pub parameterized: Option<Parameterized>,
-pub meta: BTreeMap<String, String>,
-#[serde(rename = "UI")]
-pub ui: Option<Ui>,
-pub stop: bool,
-/// The periodic or parameterized job that launched this one; empty if none did.
-#[serde(rename = "ParentID")]
-pub parent_id: String,
-pub dispatched: bool,
-pub dispatch_idempotency_token: String,
-/// What the job was dispatched with.
-#[serde(with = "launch::base64_text")]
-pub payload: Vec<u8>,
-pub version: u64,
-pub submit_time: Timestamp,
-pub create_index: u64,
-pub job_modify_index: u64,
+    #[serde(rename = "ID")]
+    pub id: String,
+    pub name: String,
+    pub namespace: String,
+    pub region: String,
+    #[serde(rename = "Type")]
+    pub kind: JobKind,
+    pub priority: u32,
+    pub all_at_once: bool,
+    /// Names or patterns with `*`.
+    pub datacenters: Vec<String>,
+    pub node_pool: String,
+    pub constraints: Vec<Constraint>,
+    pub affinities: Vec<Affinity>,
+    pub spreads: Vec<Spread>,
+    #[serde(rename = "TaskGroups")]
+    pub groups: Vec<TaskGroup>,
+    /// For display. Each group holds the strategy that applies to it.
+    pub update: Option<UpdateStrategy>,
+    pub periodic: Option<Periodic>,
+    #[serde(rename = "ParameterizedJob")]
+    pub parameterized: Option<Parameterized>,
+    pub meta: BTreeMap<String, String>,
+    #[serde(rename = "UI")]
+    pub ui: Option<Ui>,
+    pub stop: bool,
+    /// The periodic or parameterized job that launched this one; empty if none did.
+    #[serde(rename = "ParentID")]
+    pub parent_id: String,
+    pub dispatched: bool,
+    pub dispatch_idempotency_token: String,
+    /// What the job was dispatched with.
+    #[serde(with = "launch::base64_text")]
+    pub payload: Vec<u8>,
+    pub version: u64,
+    pub submit_time: Timestamp,
+    pub create_index: u64,
+    pub job_modify_index: u64,
 }
 
 stored!(shared Job {
@@ -87,37 +87,37 @@ stored!(shared Job {
 });
 
 impl Default for Job {
-fn default() -> Self {
-Self {
-id: String::new(),
-name: String::new(),
-namespace: DEFAULT_NAMESPACE.into(),
-region: "global".into(),
-kind: JobKind::default(),
-priority: 50,
-all_at_once: false,
-datacenters: vec!["*".into()],
-node_pool: "default".into(),
-constraints: Vec::new(),
-affinities: Vec::new(),
-spreads: Vec::new(),
-groups: Vec::new(),
-update: None,
-periodic: None,
-parameterized: None,
-meta: BTreeMap::new(),
-ui: None,
-stop: false,
-parent_id: String::new(),
-dispatched: false,
-dispatch_idempotency_token: String::new(),
-payload: Vec::new(),
-version: 0,
-submit_time: Timestamp::default(),
-create_index: 0,
-job_modify_index: 0,
-}
-}
+    fn default() -> Self {
+        Self {
+            id: String::new(),
+            name: String::new(),
+            namespace: DEFAULT_NAMESPACE.into(),
+            region: "global".into(),
+            kind: JobKind::default(),
+            priority: 50,
+            all_at_once: false,
+            datacenters: vec!["*".into()],
+            node_pool: "default".into(),
+            constraints: Vec::new(),
+            affinities: Vec::new(),
+            spreads: Vec::new(),
+            groups: Vec::new(),
+            update: None,
+            periodic: None,
+            parameterized: None,
+            meta: BTreeMap::new(),
+            ui: None,
+            stop: false,
+            parent_id: String::new(),
+            dispatched: false,
+            dispatch_idempotency_token: String::new(),
+            payload: Vec::new(),
+            version: 0,
+            submit_time: Timestamp::default(),
+            create_index: 0,
+            job_modify_index: 0,
+        }
+    }
 }
 
 impl Job {
@@ -182,8 +182,8 @@ impl JobKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Ui {
-pub description: String,
-pub links: Vec<Link>,
+    pub description: String,
+    pub links: Vec<Link>,
 }
 
 stored!(Ui { 1: description, 2: links });
@@ -191,9 +191,9 @@ stored!(Ui { 1: description, 2: links });
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Link {
-pub label: String,
-#[serde(rename = "Url")]
-pub url: String,
+    pub label: String,
+    #[serde(rename = "Url")]
+    pub url: String,
 }
 
 stored!(Link { 1: label, 2: url });

@@ -7,13 +7,13 @@ use crate::stored;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Network {
-pub mode: NetworkMode,
-/// Ports with a fixed number.
-pub reserved_ports: Vec<Port>,
-pub dynamic_ports: Vec<Port>,
-/// Bandwidth, which older job files declare. It reserves nothing, and validation says so.
-#[serde(rename = "MBits")]
-pub mbits: u32,
+    pub mode: NetworkMode,
+    /// Ports with a fixed number.
+    pub reserved_ports: Vec<Port>,
+    pub dynamic_ports: Vec<Port>,
+    /// Bandwidth, which older job files declare. It reserves nothing, and validation says so.
+    #[serde(rename = "MBits")]
+    pub mbits: u32,
 }
 
 stored!(Network { 1: mode, 2: reserved_ports, 3: dynamic_ports, 4: mbits });
@@ -58,26 +58,20 @@ impl From<NetworkMode> for String {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Port {
-pub label: String,
-/// The number on the host; 0 for a dynamic port.
-pub value: u16,
-/// The number that the task listens on; 0 or -1 for the same as on the host.
-pub to: i32,
-pub host_network: String,
-/// Lets several allocations share a static port.
-pub ignore_collision: bool,
+    pub label: String,
+    /// The number on the host; 0 for a dynamic port.
+    pub value: u16,
+    /// The number that the task listens on; 0 or -1 for the same as on the host.
+    pub to: i32,
+    pub host_network: String,
+    /// Lets several allocations share a static port.
+    pub ignore_collision: bool,
 }
 
 stored!(Port { 1: label, 2: value, 3: to, 4: host_network, 5: ignore_collision });
 
 impl Default for Port {
-fn default() -> Self {
-Self {
-label: String::new(),
-value: 0,
-to: 0,
-host_network: "default".into(),
-ignore_collision: false,
-}
-}
+    fn default() -> Self {
+        Self { label: String::new(), value: 0, to: 0, host_network: "default".into(), ignore_collision: false }
+    }
 }

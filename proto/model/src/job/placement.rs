@@ -8,12 +8,12 @@ use crate::{named, stored};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Constraint {
-#[serde(rename = "LTarget")]
-pub attribute: String,
-#[serde(rename = "Operand")]
-pub operator: Operator,
-#[serde(rename = "RTarget")]
-pub value: String,
+    #[serde(rename = "LTarget")]
+    pub attribute: String,
+    #[serde(rename = "Operand")]
+    pub operator: Operator,
+    #[serde(rename = "RTarget")]
+    pub value: String,
 }
 
 stored!(Constraint { 1: attribute, 2: operator, 3: value });
@@ -22,26 +22,21 @@ stored!(Constraint { 1: attribute, 2: operator, 3: value });
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Affinity {
-#[serde(rename = "LTarget")]
-pub attribute: String,
-#[serde(rename = "Operand")]
-pub operator: Operator,
-#[serde(rename = "RTarget")]
-pub value: String,
-pub weight: i32,
+    #[serde(rename = "LTarget")]
+    pub attribute: String,
+    #[serde(rename = "Operand")]
+    pub operator: Operator,
+    #[serde(rename = "RTarget")]
+    pub value: String,
+    pub weight: i32,
 }
 
 stored!(Affinity { 1: attribute, 2: operator, 3: value, 4: weight });
 
 impl Default for Affinity {
-fn default() -> Self {
-Self {
-attribute: String::new(),
-operator: Operator::default(),
-value: String::new(),
-weight: 50,
-}
-}
+    fn default() -> Self {
+        Self { attribute: String::new(), operator: Operator::default(), value: String::new(), weight: 50 }
+    }
 }
 
 named! {
@@ -69,30 +64,26 @@ named! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Spread {
-pub attribute: String,
-pub weight: i32,
-/// Empty for an even spread.
-#[serde(rename = "SpreadTarget")]
-pub targets: Vec<SpreadTarget>,
+    pub attribute: String,
+    pub weight: i32,
+    /// Empty for an even spread.
+    #[serde(rename = "SpreadTarget")]
+    pub targets: Vec<SpreadTarget>,
 }
 
 stored!(Spread { 1: attribute, 2: weight, 3: targets });
 
 impl Default for Spread {
-fn default() -> Self {
-Self {
-attribute: String::new(),
-weight: 50,
-targets: Vec::new(),
-}
-}
+    fn default() -> Self {
+        Self { attribute: String::new(), weight: 50, targets: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct SpreadTarget {
-pub value: String,
-pub percent: u32,
+    pub value: String,
+    pub percent: u32,
 }
 
 stored!(SpreadTarget { 1: value, 2: percent });

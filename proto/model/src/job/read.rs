@@ -58,7 +58,8 @@ impl Job {
 
 fn refusal(unknown: &Unknown<'_>) -> Option<String> {
     let Unknown { owner, key, value, path, known } = *unknown;
-    let is_derived = |(name, keys): &(&str, &[&str])| *name == owner && keys.iter().any(|it| it.eq_ignore_ascii_case(key));
+    let is_derived =
+        |(name, keys): &(&str, &[&str])| *name == owner && keys.iter().any(|it| it.eq_ignore_ascii_case(key));
     if (defaults::is_zero(value) && !value.is_object()) || DERIVED.iter().any(is_derived) {
         return None;
     }

@@ -36,7 +36,7 @@ impl Schedule {
 
     /// The first launch after `time`, if there is ever one.
     pub fn next_after(&self, time: Timestamp) -> Option<Timestamp> {
-        let start = jiff::Timestamp::from_second(time.seconds()).ok()?.to_zoned(self.zone.clone());
+        let start = jiff::Timestamp::from_second(time.seconds()).ok()?.to_zoned_datetime(self.zone.clone());
         let launches = self.crons.iter().filter_map(|cron| cron.find_next_occurrence(&start, false).ok());
         launches.min()?.timestamp().as_nanosecond().try_into().ok().map(Timestamp)
     }
@@ -57,6 +57,12 @@ fn parse(expression: &str) -> Result<Cron, BadSchedule> {
         7 => text,
         count => return Err(bad(format!("it takes 5 to 7 fields, and has {count}"))),
     };
+    let mut fields: Vec<_> = full.split_whitespace().map(str::to_owned).collect();
+    // A range of days may end on Sunday by either of its numbers.
+    if let Some(days) = fields.get_mut(5).filter(|days| days.ends_with("-0") && *days != "0-0") {
+        days.replace_range(days.len() - 1.., "7");
+    }
+    let full = fields.join(" ");
     let parser = CronParser::builder().seconds(Seconds::Optional).year(Year::Optional).sloppy_ranges(true);
     parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(&full).map_err(|error| bad(error.to_string()))
 }

@@ -10,51 +10,62 @@ use crate::{DEFAULT_NAMESPACE, Duration, named, stored};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Service {
-/// May hold run-time references such as `${NOMAD_JOB_NAME}`, as may most text here.
-pub name: String,
-pub provider: Provider,
-pub namespace: String,
-/// A port's label or a number; empty for none.
-#[serde(rename = "PortLabel")]
-pub port: String,
-/// Overrides the address that is advertised.
-pub address: String,
-pub address_mode: AddressMode,
-pub tags: Vec<String>,
-pub canary_tags: Vec<String>,
-pub meta: BTreeMap<String, String>,
-pub canary_meta: BTreeMap<String, String>,
-pub checks: Vec<Check>,
-/// The task that the service belongs to; may be empty in a group's service.
-#[serde(rename = "TaskName")]
-pub task: String,
-/// What the checks inherit.
-pub on_update: OnUpdate,
+    /// May hold run-time references such as `${NOMAD_JOB_NAME}`, as may most text here.
+    pub name: String,
+    pub provider: Provider,
+    pub namespace: String,
+    /// A port's label or a number; empty for none.
+    #[serde(rename = "PortLabel")]
+    pub port: String,
+    /// Overrides the address that is advertised.
+    pub address: String,
+    pub address_mode: AddressMode,
+    pub tags: Vec<String>,
+    pub canary_tags: Vec<String>,
+    pub meta: BTreeMap<String, String>,
+    pub canary_meta: BTreeMap<String, String>,
+    pub checks: Vec<Check>,
+    /// The task that the service belongs to; may be empty in a group's service.
+    #[serde(rename = "TaskName")]
+    pub task: String,
+    /// What the checks inherit.
+    pub on_update: OnUpdate,
 }
 
 stored!(Service {
-    1: name, 2: provider, 3: namespace, 4: port, 5: address, 6: address_mode, 7: tags, 8: canary_tags, 9: meta,
-    10: canary_meta, 11: checks, 12: task, 13: on_update,
+    1: name,
+    2: provider,
+    3: namespace,
+    4: port,
+    5: address,
+    6: address_mode,
+    7: tags,
+    8: canary_tags,
+    9: meta,
+    10: canary_meta,
+    11: checks,
+    12: task,
+    13: on_update,
 });
 
 impl Default for Service {
-fn default() -> Self {
-Self {
-name: String::new(),
-provider: Provider::default(),
-namespace: DEFAULT_NAMESPACE.into(),
-port: String::new(),
-address: String::new(),
-address_mode: AddressMode::default(),
-tags: Vec::new(),
-canary_tags: Vec::new(),
-meta: BTreeMap::new(),
-canary_meta: BTreeMap::new(),
-checks: Vec::new(),
-task: String::new(),
-on_update: OnUpdate::default(),
-}
-}
+    fn default() -> Self {
+        Self {
+            name: String::new(),
+            provider: Provider::default(),
+            namespace: DEFAULT_NAMESPACE.into(),
+            port: String::new(),
+            address: String::new(),
+            address_mode: AddressMode::default(),
+            tags: Vec::new(),
+            canary_tags: Vec::new(),
+            meta: BTreeMap::new(),
+            canary_meta: BTreeMap::new(),
+            checks: Vec::new(),
+            task: String::new(),
+            on_update: OnUpdate::default(),
+        }
+    }
 }
 
 named! {
@@ -87,45 +98,64 @@ named! {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Check {
-pub name: String,
-#[serde(rename = "Type")]
-pub kind: CheckKind,
-pub interval: Duration,
-pub timeout: Duration,
-/// A port's label or a number; empty for the service's port.
-#[serde(rename = "PortLabel")]
-pub port: String,
-pub address_mode: AddressMode,
-pub protocol: Protocol,
-/// Empty for GET.
-pub method: String,
-pub path: String,
-pub header: BTreeMap<String, Vec<String>>,
-pub body: String,
-#[serde(rename = "TLSSkipVerify")]
-pub tls_skip_verify: bool,
-#[serde(rename = "TLSServerName")]
-pub tls_server_name: String,
-#[serde(rename = "GRPCService")]
-pub grpc_service: String,
-#[serde(rename = "GRPCUseTLS")]
-pub grpc_use_tls: bool,
-pub command: String,
-pub args: Vec<String>,
-/// The task that a script runs in, and that `check_restart` restarts; empty for the whole group.
-#[serde(rename = "TaskName")]
-pub task: String,
-pub check_restart: Option<CheckRestart>,
-pub on_update: OnUpdate,
-/// Only Consul has one, so it is empty with the built-in provider.
-pub initial_status: String,
-pub notes: String,
+    pub name: String,
+    #[serde(rename = "Type")]
+    pub kind: CheckKind,
+    pub interval: Duration,
+    pub timeout: Duration,
+    /// A port's label or a number; empty for the service's port.
+    #[serde(rename = "PortLabel")]
+    pub port: String,
+    pub address_mode: AddressMode,
+    pub protocol: Protocol,
+    /// Empty for GET.
+    pub method: String,
+    pub path: String,
+    pub header: BTreeMap<String, Vec<String>>,
+    pub body: String,
+    #[serde(rename = "TLSSkipVerify")]
+    pub tls_skip_verify: bool,
+    #[serde(rename = "TLSServerName")]
+    pub tls_server_name: String,
+    #[serde(rename = "GRPCService")]
+    pub grpc_service: String,
+    #[serde(rename = "GRPCUseTLS")]
+    pub grpc_use_tls: bool,
+    pub command: String,
+    pub args: Vec<String>,
+    /// The task that a script runs in, and that `check_restart` restarts; empty for the whole group.
+    #[serde(rename = "TaskName")]
+    pub task: String,
+    pub check_restart: Option<CheckRestart>,
+    pub on_update: OnUpdate,
+    /// Only Consul has one, so it is empty with the built-in provider.
+    pub initial_status: String,
+    pub notes: String,
 }
 
 stored!(Check {
-    1: name, 2: kind, 3: interval, 4: timeout, 5: port, 6: address_mode, 7: protocol, 8: method, 9: path,
-    10: header, 11: body, 12: tls_skip_verify, 13: tls_server_name, 14: grpc_service, 15: grpc_use_tls, 16: command,
-    17: args, 18: task, 19: check_restart, 20: on_update, 21: initial_status, 22: notes,
+    1: name,
+    2: kind,
+    3: interval,
+    4: timeout,
+    5: port,
+    6: address_mode,
+    7: protocol,
+    8: method,
+    9: path,
+    10: header,
+    11: body,
+    12: tls_skip_verify,
+    13: tls_server_name,
+    14: grpc_service,
+    15: grpc_use_tls,
+    16: command,
+    17: args,
+    18: task,
+    19: check_restart,
+    20: on_update,
+    21: initial_status,
+    22: notes,
 });
 
 named! {
@@ -148,21 +178,17 @@ named! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct CheckRestart {
-/// Failures in a row; zero for never.
-pub limit: u32,
-/// How long after each start failures do not count.
-pub grace: Duration,
-pub ignore_warnings: bool,
+    /// Failures in a row; zero for never.
+    pub limit: u32,
+    /// How long after each start failures do not count.
+    pub grace: Duration,
+    pub ignore_warnings: bool,
 }
 
 stored!(CheckRestart { 1: limit, 2: grace, 3: ignore_warnings });
 
 impl Default for CheckRestart {
-fn default() -> Self {
-Self {
-limit: 0,
-grace: Duration::seconds(1),
-ignore_warnings: false,
-}
-}
+    fn default() -> Self {
+        Self { limit: 0, grace: Duration::seconds(1), ignore_warnings: false }
+    }
 }

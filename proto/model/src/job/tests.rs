@@ -28,9 +28,12 @@ fn errors(edits: &[(&str, Value)]) -> String {
 
 #[test]
 fn defaults_follow_the_job_type_and_survive_a_round_trip() {
-    for (kind, restarts, reschedules, deploys) in
-        [("service", 2, true, true), ("batch", 3, true, false), ("system", 2, false, true), ("sysbatch", 3, false, false)]
-    {
+    for (kind, restarts, reschedules, deploys) in [
+        ("service", 2, true, true),
+        ("batch", 3, true, false),
+        ("system", 2, false, true),
+        ("sysbatch", 3, false, false),
+    ] {
         let job = job(&[("Type", kind.into())]);
         let group = &job.groups[0];
         assert_eq!(job.validate(), Report::default(), "{kind}");

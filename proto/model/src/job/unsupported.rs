@@ -46,7 +46,11 @@ const KEYS: &[(Feature, &str, &[&str])] = &[
     (Feature::Consul, "TaskGroup", &["Consul"]),
     (Feature::Consul, "Task", &["Consul"]),
     (Feature::Consul, "Service", &["Cluster", "EnableTagOverride", "TaggedAddresses", "Weights"]),
-    (Feature::Consul, "Check", &["Advertise", "SuccessBeforePassing", "FailuresBeforeCritical", "FailuresBeforeWarning"]),
+    (
+        Feature::Consul,
+        "Check",
+        &["Advertise", "SuccessBeforePassing", "FailuresBeforeCritical", "FailuresBeforeWarning"],
+    ),
     (Feature::Vault, "Job", &["VaultNamespace", "VaultToken"]),
     (Feature::Vault, "Task", &["Vault"]),
     (Feature::Vault, "Template", &["VaultGrace"]),

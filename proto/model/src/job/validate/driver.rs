@@ -35,7 +35,9 @@ pub(super) fn check(task: &Task, found: &mut Findings) {
     found.require(has_command, "config: command is required");
     for (key, value) in task.config.iter().filter(|(key, _)| !unsupported::is_cgroup_override(key)) {
         match keys.iter().find(|(name, _)| name == key) {
-            Some((_, shape)) => found.require(shape.fits(value), format_args!("config: {key} must be {}", shape.name())),
+            Some((_, shape)) => {
+                found.require(shape.fits(value), format_args!("config: {key} must be {}", shape.name()))
+            }
             None => {
                 let meant = closest(key, keys.iter().map(|(name, _)| *name));
                 let hint = meant.map(|meant| format!("; did you mean {meant:?}?")).unwrap_or_default();

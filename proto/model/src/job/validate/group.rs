@@ -86,7 +86,10 @@ fn check_reschedule(kind: JobKind, policy: &ReschedulePolicy, found: &mut Findin
         return found.error(format_args!("a {kind} job cannot have a reschedule policy"));
     }
     let ReschedulePolicy { attempts, interval, delay, delay_function, max_delay, unlimited } = *policy;
-    found.require(!(unlimited && attempts > 0), "attempts cannot be combined with unlimited = true, a service's default");
+    found.require(
+        !(unlimited && attempts > 0),
+        "attempts cannot be combined with unlimited = true, a service's default",
+    );
     found.require(delay >= Duration::seconds(1), format_args!("delay {delay} is less than 1s"));
     if delay_function != DelayFunction::Constant {
         found.require(max_delay >= delay, format_args!("max_delay {max_delay} is less than delay {delay}"));
@@ -94,7 +97,8 @@ fn check_reschedule(kind: JobKind, policy: &ReschedulePolicy, found: &mut Findin
     if !unlimited {
         found.require(interval >= Duration::seconds(15), format_args!("interval {interval} is less than 15s"));
         let fits = delay * attempts.into() <= interval;
-        found.require(fits, format_args!("{attempts} attempts, {delay} apart, do not fit in an interval of {interval}"));
+        found
+            .require(fits, format_args!("{attempts} attempts, {delay} apart, do not fit in an interval of {interval}"));
     }
 }
 

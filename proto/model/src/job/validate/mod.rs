@@ -42,7 +42,8 @@ pub(super) struct Findings {
 impl Findings {
     pub(super) fn within(&mut self, noun: &str, name: &str, check: impl FnOnce(&mut Self)) {
         let outer = self.place.len();
-        let _ = if name.is_empty() { write!(self.place, "{noun}: ") } else { write!(self.place, "{noun} \"{name}\": ") };
+        let _ =
+            if name.is_empty() { write!(self.place, "{noun}: ") } else { write!(self.place, "{noun} \"{name}\": ") };
         check(self);
         self.place.truncate(outer);
     }
