@@ -3,6 +3,9 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::{json_as_text, stored};
 
@@ -11,17 +14,19 @@ pub type Index = u64;
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
-/// A job's identity.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// A job's identity. It is in many keys, so it is cheap to clone.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobKey {
-    pub namespace: String,
-    pub id: String,
+    #[serde(rename = "Namespace")]
+    pub namespace: Arc<str>,
+    #[serde(rename = "JobID")]
+    pub id: Arc<str>,
 }
 stored!(JobKey { 1: namespace, 2: id });
 
 impl JobKey {
-    pub fn new(namespace: impl Into<String>, id: impl Into<String>) -> Self {
-        Self { namespace: namespace.into(), id: id.into() }
+    pub fn new(namespace: impl AsRef<str>, id: impl AsRef<str>) -> Self {
+        Self { namespace: namespace.as_ref().into(), id: id.as_ref().into() }
     }
 }
 
@@ -54,6 +59,14 @@ pub trait Id: Copy + Ord + fmt::Display + FromStr<Err = BadId> {
         let padded =
             |filler: &str| parse_digits(&format!("{digits}{}", filler.repeat(32usize.checked_sub(digits.len())?)));
         Some(Self::from_bits(padded("0")?)..=Self::from_bits(padded("f")?))
+    }
+}
+
+/// For `serialize_with`: the API shows a missing id as `""`.
+pub fn or_empty<S: Serializer>(id: &Option<impl Id>, out: S) -> Result<S::Ok, S::Error> {
+    match id {
+        Some(id) => out.collect_str(id),
+        None => out.serialize_str(""),
     }
 }
 

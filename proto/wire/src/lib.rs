@@ -1,1 +1,7 @@
 //! Messages between agents, and to the keeper.
+
+mod hello;
+pub mod link;
+pub mod peer;
+
+pub use hello::{Caller, Hello, Purpose, Welcome};

@@ -1,1 +1,25 @@
 //! The replicated tables, and the commands that change them.
+//!
+//! [`State::apply`] is a pure function of the state and an [`Entry`], so every server arrives at the same tables. A
+//! [`State`] is cheap to clone, and readers take one from the [`Store`] without ever blocking the writer.
+
+pub mod allocs;
+pub mod cluster;
+mod command;
+pub mod deployments;
+pub mod disk;
+pub mod evals;
+pub mod jobs;
+pub mod nodes;
+pub mod services;
+pub mod snapshot;
+mod state;
+mod store;
+pub mod summaries;
+mod table;
+pub mod variables;
+
+pub use command::{Applied, Command, Entry, Outcome, Refusal};
+pub use state::State;
+pub use store::{Store, Topic, Watch};
+pub use table::{Change, Record, Subject, Table};

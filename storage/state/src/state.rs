@@ -1,0 +1,69 @@
+//! The list of tables.
+
+use troupe_model::stored::{Reader, Writer};
+use troupe_model::{Allocation, DecodeError, Deployment, Evaluation, Index, Node, ServiceEntry, Stored};
+
+use crate::cluster::{Cluster, Server};
+use crate::jobs::{JobHead, JobVersion};
+use crate::summaries::JobSummary;
+use crate::variables::{Key, Lock, Variable};
+use crate::{Table, Topic};
+
+/// Declares the state, with the number that marks each table's rows in a snapshot.
+macro_rules! tables {
+    ($($(#[$about:meta])* $number:literal: $name:ident: $record:ty),* $(,)?) => {
+        /// Every table at one index of the log.
+        #[derive(Clone, Default)]
+        pub struct State {
+            /// The last entry that was applied.
+            pub index: Index,
+            $($(#[$about])* pub $name: Table<$record>,)*
+        }
+
+        impl State {
+            /// For each row of each table, a function that writes it.
+            pub(crate) fn rows(&self) -> impl Iterator<Item = Box<dyn FnOnce(&mut Writer) + Send + '_>> + Send {
+                std::iter::empty()$(.chain(self.$name.iter().map(|row| -> Box<dyn FnOnce(&mut Writer) + Send> {
+                    Box::new(move |out| out.field($number, |out| <$record>::write(row, out)))
+                })))*
+            }
+
+            pub(crate) fn read_row(&mut self, table: u32, row: &mut Reader<'_>) -> Result<(), DecodeError> {
+                match table {
+                    $($number => self.$name.insert(Stored::read(row)?),)*
+                    // To skip a table would be to lose it with the next snapshot.
+                    number => return Err(DecodeError::UnknownVariant { kind: "the list of tables", number }),
+                }
+                Ok(())
+            }
+
+            pub(crate) fn restored(&mut self, index: Index) {
+                self.index = index;
+                $(self.$name.restored(index);)*
+            }
+
+            /// Calls `each` with every topic that differs from an earlier state, perhaps more than once.
+            pub(crate) fn changed_topics(&self, earlier: &Self, mut each: impl FnMut(Topic)) {
+                $(Topic::changes(&self.$name, &earlier.$name, &mut each);)*
+            }
+        }
+    };
+}
+
+tables! {
+    /// One row, once the cluster is founded.
+    1: cluster: Cluster,
+    2: servers: Server,
+    /// The current version of each job.
+    3: jobs: JobHead,
+    4: job_versions: JobVersion,
+    5: summaries: JobSummary,
+    6: evals: Evaluation,
+    7: allocs: Allocation,
+    8: deployments: Deployment,
+    9: nodes: Node,
+    10: services: ServiceEntry,
+    11: variables: Variable,
+    12: locks: Lock,
+    13: keys: Key,
+}
