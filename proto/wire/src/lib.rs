@@ -1,6 +1,7 @@
 //! Messages between agents, and to the keeper.
 
 mod hello;
+pub mod keeper;
 pub mod link;
 pub mod peer;
 

@@ -1,0 +1,250 @@
+//! Moves a task's output from its FIFOs into rotated files.
+
+use std::convert::Infallible;
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use rustix::pipe::SpliceFlags;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use troupe_wire::keeper::{Logs, RunId};
+
+use super::watched;
+use crate::Context;
+
+const STREAMS: [&str; 2] = ["stdout", "stderr"];
+
+/// A file ends with the first line that ends this near to its limit, so only a longer line is ever cut in two.
+const LONGEST_LINE: u64 = 64 << 10;
+
+/// After this much at once, a stream gets a larger pipe and is emptied in batches, which takes far fewer wake-ups.
+const FLOOD: usize = 4 << 10;
+const FLOOD_PIPE: usize = 1 << 20;
+const FLOOD_PAUSE: Duration = Duration::from_micros(100);
+
+/// A task's two streams, or neither if its output is thrown away.
+#[derive(Default)]
+pub struct Capture(Vec<Stream>);
+
+impl Capture {
+    /// Opens the run's FIFOs, and makes them if they are not there.
+    pub fn open(run: RunId, logs: Option<&Logs>) -> io::Result<Self> {
+        let Some(logs) = logs else { return Ok(Self::default()) };
+        let open = |name| {
+            let _ = rustix::fs::mkfifoat(CWD, fifo_path(run, name), Mode::from(0o600));
+            let fifo = open_fifo(run, name, OFlags::NONBLOCK).cannot("make a FIFO for the task's output")?;
+            let files = Rotation::resume(logs, name).cannot(format_args!("write logs in {:?}", logs.folder))?;
+            Ok(Stream { fifo: watched(fifo.into(), Interest::READABLE)?, files })
+        };
+        STREAMS.into_iter().map(open).collect::<io::Result<_>>().map(Self)
+    }
+
+    /// The task's standard streams. It holds its FIFOs for reading too, so the keeper's death gives it no SIGPIPE.
+    pub fn stdio(&self, run: RunId) -> io::Result<[OwnedFd; 3]> {
+        let null = || File::options().read(true).write(true).open("/dev/null").map(OwnedFd::from);
+        let output = |name| if self.0.is_empty() { null() } else { open_fifo(run, name, OFlags::empty()) };
+        Ok([null()?, output(STREAMS[0])?, output(STREAMS[1])?])
+    }
+
+    pub async fn pump(&mut self) -> Infallible {
+        match &mut self.0[..] {
+            [stdout, stderr] => tokio::join!(stdout.pump(), stderr.pump()).0,
+            _ => std::future::pending().await,
+        }
+    }
+
+    /// Moves what is left. Call it once no writer lives.
+    pub fn finish(self) {
+        for mut stream in self.0 {
+            stream.files.take_from(stream.fifo.get_ref());
+        }
+    }
+
+    pub fn remove(run: RunId) {
+        for name in STREAMS {
+            let _ = fs::remove_file(fifo_path(run, name));
+        }
+    }
+}
+
+fn fifo_path(run: RunId, stream: &str) -> String {
+    format!("{run}.{stream}")
+}
+
+fn open_fifo(run: RunId, stream: &str, flags: OFlags) -> io::Result<OwnedFd> {
+    Ok(rustix::fs::open(fifo_path(run, stream), OFlags::RDWR | OFlags::CLOEXEC | flags, Mode::empty())?)
+}
+
+struct Stream {
+    fifo: AsyncFd<File>,
+    files: Rotation,
+}
+
+impl Stream {
+    async fn pump(&mut self) -> Infallible {
+        let mut has_room = None;
+        loop {
+            // A write that comes after this wakes us again, and all that came before is taken below.
+            self.fifo.readable().await.expect("the runtime outlives the keeper's work").clear_ready();
+            let moved = self.files.take_from(self.fifo.get_ref());
+            let enlarge = || rustix::pipe::fcntl_setpipe_size(&self.fifo, FLOOD_PIPE).is_ok();
+            if (FLOOD..FLOOD_PIPE / 2).contains(&moved) && *has_room.get_or_insert_with(enlarge) {
+                tokio::time::sleep(FLOOD_PAUSE).await;
+            }
+        }
+    }
+}
+
+/// The numbered files of one stream.
+struct Rotation {
+    folder: File,
+    /// `<task>.<stream>.`
+    prefix: String,
+    index: u64,
+    file: File,
+    max_files: u64,
+    max_bytes: u64,
+}
+
+impl Rotation {
+    /// Goes on with the newest file that an earlier run left.
+    fn resume(logs: &Logs, stream: &str) -> io::Result<Self> {
+        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let folder = File::from(rustix::fs::open(&logs.folder, flags, Mode::empty())?);
+        let prefix = format!("{}.{stream}.", logs.task);
+        let index_of = |entry: fs::DirEntry| entry.file_name().to_str()?.strip_prefix(&prefix)?.parse::<u32>().ok();
+        let indexes: Vec<u64> = fs::read_dir(&logs.folder)?.flatten().filter_map(index_of).map(u64::from).collect();
+        let index = indexes.iter().copied().max().unwrap_or(0);
+        let file = open_log(&folder, &format!("{prefix}{index}"))?;
+        let this =
+            Self { folder, prefix, index, file, max_files: logs.max_files.max(1), max_bytes: logs.max_file_bytes };
+        indexes.into_iter().filter(|old| old + this.max_files <= index).for_each(|old| this.delete(old));
+        Ok(this)
+    }
+
+    /// Empties the pipe of what it holds now, and tells how much that was. What the disk will not take is dropped:
+    /// a full disk must not stop the task.
+    fn take_from(&mut self, pipe: &File) -> usize {
+        let waiting = rustix::io::ioctl_fionread(pipe).unwrap_or(0);
+        let mut left = waiting;
+        while left > 0 {
+            match self.splice(pipe, left).or_else(|_| self.copy(pipe, left)) {
+                Ok(moved @ 1..) => left -= moved as u64,
+                _ => break,
+            }
+        }
+        waiting as usize
+    }
+
+    /// Where a file's last line may end.
+    fn last_stretch(&self) -> u64 {
+        self.max_bytes - LONGEST_LINE.min(self.max_bytes / 2)
+    }
+
+    /// Up to a file's last stretch the bytes need no look, and never leave the kernel.
+    fn splice(&mut self, pipe: &File, at_most: u64) -> io::Result<usize> {
+        match self.last_stretch().saturating_sub(self.file.seek(SeekFrom::End(0))?).min(at_most) {
+            0 => Err(io::ErrorKind::FileTooLarge.into()),
+            length => Ok(rustix::pipe::splice(pipe, None, &self.file, None, length as usize, SpliceFlags::NONBLOCK)?),
+        }
+    }
+
+    fn copy(&mut self, mut pipe: &File, at_most: u64) -> io::Result<usize> {
+        let mut buffer = [0; 16 << 10];
+        let at_most = buffer.len().min(at_most as usize);
+        let length = pipe.read(&mut buffer[..at_most])?;
+        let _ = self.write(&buffer[..length]);
+        Ok(length)
+    }
+
+    fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() {
+            let size = self.file.seek(SeekFrom::End(0))?;
+            let room = self.max_bytes.saturating_sub(size) as usize;
+            let fitting = &bytes[..bytes.len().min(room)];
+            let early = self.last_stretch().saturating_sub(size) as usize;
+            let line_end = fitting.iter().skip(early).position(|byte| *byte == b'\n').map(|place| early + place + 1);
+            let (now, later) = bytes.split_at(line_end.unwrap_or(fitting.len()));
+            self.file.write_all(now)?;
+            if line_end.is_some() || now.len() == room {
+                self.rotate()?;
+            }
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    fn rotate(&mut self) -> io::Result<()> {
+        self.file = open_log(&self.folder, &format!("{}{}", self.prefix, self.index + 1))?;
+        self.index += 1;
+        if let Some(old) = self.index.checked_sub(self.max_files) {
+            self.delete(old);
+        }
+        Ok(())
+    }
+
+    fn delete(&self, index: u64) {
+        let _ = rustix::fs::unlinkat(&self.folder, format!("{}{index}", self.prefix), AtFlags::empty());
+    }
+}
+
+/// Tasks can write in the folder, so whatever is there under this name but is not a file of ours is replaced.
+fn open_log(folder: &File, name: &str) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let open = |more| rustix::fs::openat(folder, name, flags | more, Mode::from(0o644));
+    let is_ours = |file: &OwnedFd| {
+        let is_plain = |stat: &rustix::fs::Stat| rustix::fs::FileType::from_raw_mode(stat.st_mode).is_file();
+        rustix::fs::fstat(file).is_ok_and(|stat| is_plain(&stat) && stat.st_nlink == 1)
+    };
+    if let Some(file) = open(OFlags::empty()).ok().filter(is_ours) {
+        return Ok(file.into());
+    }
+    let _ = rustix::fs::unlinkat(folder, name, AtFlags::empty());
+    Ok(open(OFlags::EXCL)?.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Writes each of `runs` as one run of a task would, and returns the files that are left.
+    fn logged(folder: &std::path::Path, max_files: u64, runs: &[&str]) -> Vec<(String, String)> {
+        let logs = Logs { folder: folder.into(), task: "t".into(), max_files, max_file_bytes: 20 };
+        for run in runs {
+            let (reader, mut writer) = io::pipe().unwrap();
+            writer.write_all(run.as_bytes()).unwrap();
+            Rotation::resume(&logs, "stdout").unwrap().take_from(&OwnedFd::from(reader).into());
+        }
+        let read = |entry: fs::DirEntry| (entry.file_name().into_string().unwrap(), fs::read_to_string(entry.path()));
+        let files = fs::read_dir(folder).unwrap().flatten().map(read);
+        let mut files: Vec<_> = files.map(|(name, text)| (name, text.unwrap())).collect();
+        files.sort();
+        files
+    }
+
+    #[test]
+    fn files_end_at_line_ends_and_only_the_newest_stay() {
+        type Files<'a> = &'a [(u64, &'a str)];
+        let cases: [(u64, &[&str], Files); 4] = [
+            (9, &["one\ntwo\nthree\nfour\n"], &[(0, "one\ntwo\nthree\n"), (1, "four\n")]),
+            (9, &["one\ntwo\nthr", "ee\nfour"], &[(0, "one\ntwo\nthree\n"), (1, "four")]),
+            (9, &["a line that is far too long\n"], &[(0, "a line that is far t"), (1, "oo long\n")]),
+            (2, &["first of all\nthe second\nthen a third\nend"], &[(2, "then a third\n"), (3, "end")]),
+        ];
+        for (max_files, runs, files) in cases {
+            let wanted: Vec<_> = files.iter().map(|(n, text)| (format!("t.stdout.{n}"), text.to_string())).collect();
+            assert_eq!(logged(tempfile::tempdir().unwrap().path(), max_files, runs), wanted);
+        }
+    }
+
+    #[test]
+    fn a_link_in_place_of_a_log_file_is_not_followed() {
+        let (folder, outside) = (tempfile::tempdir().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        std::os::unix::fs::symlink(outside.path(), folder.path().join("t.stdout.0")).unwrap();
+        assert_eq!(logged(folder.path(), 2, &["hello"]), [("t.stdout.0".to_owned(), "hello".to_owned())]);
+        assert_eq!(fs::read(outside.path()).unwrap(), b"");
+    }
+}
