@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{ArtifactMode, Job, Service, TaskGroup};
+use super::{ArtifactMode, Constraint, Job, Operator, Service, TaskGroup};
 use crate::Duration;
 use crate::json::{get, get_mut, is_set, take};
 
@@ -155,7 +155,9 @@ pub(super) fn fill_typed(job: &mut Job) {
     if job.name.is_empty() {
         job.name.clone_from(&job.id);
     }
+    drop_disabled(&mut job.constraints);
     for group in &mut job.groups {
+        drop_disabled(&mut group.constraints);
         merge_networks(group);
         for (name, volume) in &mut group.volumes {
             volume.name.clone_from(name);
@@ -177,6 +179,11 @@ pub(super) fn fill_typed(job: &mut Job) {
             }
         }
     }
+}
+
+/// `distinct_hosts = false` constrains nothing.
+fn drop_disabled(constraints: &mut Vec<Constraint>) {
+    constraints.retain(|it| it.operator != Operator::DistinctHosts || it.value != "false");
 }
 
 fn merge_networks(group: &mut TaskGroup) {
