@@ -5,6 +5,7 @@
 mod frames;
 mod handover;
 mod handshake;
+mod quota;
 mod tcp;
 
 use std::io;
@@ -15,6 +16,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 pub use handover::Handover;
 pub use handshake::{Dialer, answer, hear};
+pub use quota::Quota;
 pub use tcp::{Tcp, TcpPort};
 use tokio::io::{AsyncRead, AsyncWrite};
 

@@ -1,0 +1,333 @@
+//! The `raft` actor. It connects the [`Replica`] to the clock, the disk and the other servers.
+
+mod journal;
+mod log;
+mod membership;
+mod peers;
+mod proposals;
+mod reads;
+mod replica;
+pub mod transfer;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use actix::{Actor, AsyncContext, Context, Handler};
+use protobuf::Message as _;
+use raft::SnapshotStatus;
+use raft::eraftpb::{Message, MessageType};
+use tokio::sync::oneshot;
+use troupe_model::{Index, Member, ServerId, Timestamp};
+use troupe_state::State;
+use troupe_supervision::{Address, Child, ContextExt, Scope, Spec, Starting};
+use troupe_wire::peer::PeerMessage;
+
+use self::journal::{Journal, Saved};
+use self::membership::raft_id;
+use self::peers::{Contact, Peers};
+pub use self::proposals::Proposal;
+use self::reads::Reader;
+use self::replica::{Fault, Replica, TICK};
+use crate::leader::Heard;
+use crate::{Server, Status};
+
+/// A server with no peers has only housekeeping to do.
+const LONE_TICK: Duration = Duration::from_secs(1);
+/// When the leader has died, the others stand for election this far apart, so that they do not split the vote.
+const TURN: Duration = Duration::from_millis(40);
+
+pub enum Event {
+    Propose(Proposal),
+    Read(Reader),
+    /// Begin a new cluster with these servers.
+    Found(Vec<Member>),
+    /// A server has connected.
+    Called(Box<Member>),
+    /// From that server.
+    Peer(ServerId, PeerMessage),
+    /// From this server, for whichever leads.
+    ForLeader(PeerMessage),
+    Snapshot(Box<(Message, State)>),
+    SnapshotSent(u64, SnapshotStatus),
+    SnapshotWritten(Saved),
+    Contact(u64, Contact),
+}
+
+impl actix::Message for Event {
+    type Result = ();
+}
+
+/// Holds the actor's place when the disk cannot be read, while the tree stops.
+pub struct Raft(Option<Running>);
+
+struct Running {
+    server: Server,
+    scope: Scope,
+    replica: Replica,
+    journal: Address<Journal>,
+    peers: Peers,
+    /// The index of the table of servers that `peers` reflects.
+    servers_seen: Index,
+    /// Servers that have asked this leader to be members.
+    applicants: BTreeMap<ServerId, Member>,
+    snapshotter: Option<Child>,
+    flush_is_due: bool,
+    /// A new cluster, or one of a single server, has no reason to wait out a timeout before its first election.
+    is_eager: bool,
+    /// Until the log on disk has been applied, stale reads would go back in time.
+    replaying: Option<Starting>,
+}
+
+impl Raft {
+    pub fn new(server: Server, scope: Scope) -> Self {
+        let running = Running::load(server, scope.clone());
+        Self(running.inspect_err(|fault| give_up(&scope, fault)).ok())
+    }
+
+    /// Runs `action`, and then has the replica do all that follows, once the mailbox has had its turn. So whatever
+    /// arrives together is proposed, written and applied together.
+    fn act(
+        &mut self,
+        ctx: &mut Context<Self>,
+        action: impl FnOnce(&mut Running, &mut Context<Self>) -> Result<(), Fault>,
+    ) {
+        self.attempt(|running| {
+            action(running, ctx)?;
+            if !std::mem::replace(&mut running.flush_is_due, true) {
+                ctx.after(async {}, |raft, (), ctx| raft.attempt(|running| running.flush(ctx)));
+            }
+            Ok(())
+        });
+    }
+
+    fn attempt(&mut self, action: impl FnOnce(&mut Running) -> Result<(), Fault>) {
+        if let Some(Err(fault)) = self.0.as_mut().map(action) {
+            self.0.take().inspect(|running| give_up(&running.scope, &fault));
+        }
+    }
+
+    fn tick(&mut self, ctx: &mut Context<Self>) {
+        self.act(ctx, |running, ctx| {
+            running.tick();
+            ctx.run_later(if running.replica.is_alone() { LONE_TICK } else { TICK }, Self::tick);
+            Ok(())
+        });
+    }
+}
+
+/// A server that cannot trust its disk or its log must not vote or answer, and a restart would not help.
+fn give_up(scope: &Scope, fault: &Fault) {
+    scope.fail_tree(format!(
+        "the server's data cannot be used: {fault}. If the disk is full, make room and start again. If the data is \
+         damaged and other servers have a quorum, remove the `server` folder in data_dir to rejoin them empty"
+    ));
+}
+
+impl Actor for Raft {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.tick(ctx);
+    }
+}
+
+impl Handler<Event> for Raft {
+    type Result = ();
+
+    fn handle(&mut self, event: Event, ctx: &mut Context<Self>) {
+        self.act(ctx, |running, ctx| running.handle(event, ctx));
+    }
+}
+
+impl Running {
+    fn load(server: Server, scope: Scope) -> Result<Self, Fault> {
+        let disk = server.disk();
+        let replica = Replica::new(server.member().id, journal::load(&*disk)?, server.store().clone(), scope.rng())?;
+        let (_, journal) = scope.start(Spec::new("journal").on_own_thread(), move |_| Journal(disk.clone()));
+        Ok(Self {
+            peers: Peers::new(server.clone(), scope.clone()),
+            replaying: Some(scope.starting()),
+            server,
+            scope,
+            replica,
+            journal,
+            servers_seen: 0,
+            applicants: BTreeMap::new(),
+            snapshotter: None,
+            flush_is_due: false,
+            is_eager: false,
+        })
+    }
+
+    fn now(&self) -> Timestamp {
+        self.scope.now().into()
+    }
+
+    fn handle(&mut self, event: Event, ctx: &mut Context<Raft>) -> Result<(), Fault> {
+        match event {
+            Event::Propose(proposal) => self.replica.proposals.add(proposal),
+            Event::Read(reader) => self.replica.reads.add(reader),
+            Event::Found(founders) => {
+                self.replica.found(founders, self.now())?;
+                self.is_eager = true;
+            }
+            Event::Called(member) => self.peers.learn(*member),
+            Event::Peer(from, message) => {
+                self.peers.heard(raft_id(from));
+                self.take(message);
+            }
+            Event::ForLeader(message) => self.tell_leader(message),
+            Event::Snapshot(parts) => self.replica.receive_snapshot(parts.0, parts.1),
+            Event::SnapshotSent(peer, status) => self.replica.snapshot_sent(peer, status),
+            Event::SnapshotWritten(saved) => self.replica.snapshot_written(saved, self.server.settings().compaction),
+            Event::Contact(peer, contact) => {
+                self.peers.note(peer, contact);
+                if contact != Contact::Made {
+                    self.replica.unreachable(peer);
+                }
+                if contact == Contact::Refused && self.replica.leader() == Some(peer) {
+                    self.replace_leader(peer, ctx);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, message: PeerMessage) {
+        match message {
+            PeerMessage::Raft(bytes) => match Message::parse_from_bytes(&bytes) {
+                Ok(message) => self.replica.receive(message),
+                Err(error) => tracing::warn!("dropping a raft message that cannot be read: {error}"),
+            },
+            // Both are repeated until they reach a leader.
+            _ if self.replica.leading().is_none() => {}
+            PeerMessage::Heard(nodes) => _ = self.server.heartbeats().tell(Heard(nodes)),
+            PeerMessage::Admit(member) => _ = self.applicants.insert(member.id, *member),
+        }
+    }
+
+    fn tell_leader(&mut self, message: PeerMessage) {
+        match self.replica.leader() {
+            Some(leader) if leader == raft_id(self.replica.me) => self.take(message),
+            Some(leader) => _ = self.peers.send(leader, message),
+            None => {}
+        }
+    }
+
+    /// Each survivor gets two turns, since one whose log is behind cannot win. After them, the usual timeout applies.
+    fn replace_leader(&mut self, dead: u64, ctx: &mut Context<Raft>) {
+        self.replica.forget_leader();
+        let survivors = || self.replica.state.servers.iter().map(|it| it.member.id).filter(|&id| raft_id(id) != dead);
+        let (place, count) = (survivors().filter(|&id| id < self.replica.me).count(), survivors().count());
+        for turn in [place, place + count + 1] {
+            ctx.run_later(TURN / 4 + TURN * turn as u32, |raft, ctx| {
+                raft.act(ctx, |running, _| {
+                    running.replica.campaign();
+                    Ok(())
+                });
+            });
+        }
+    }
+
+    fn tick(&mut self) {
+        self.replica.tick();
+        let (me, servers) = (self.server.member(), &self.replica.state.servers);
+        let is_listed = |member: &Member| servers.get(&member.id).is_some_and(|listed| listed.member == *member);
+        let is_leading = self.replica.leading().is_some();
+        self.applicants.retain(|_, applicant| is_leading && !is_listed(applicant));
+        if servers.get(&me.id).is_some() && !is_listed(me) {
+            self.tell_leader(PeerMessage::Admit(Box::new(me.clone())));
+        }
+        self.replica.tend_members(self.applicants.values(), self.now());
+    }
+
+    fn flush(&mut self, ctx: &mut Context<Raft>) -> Result<(), Fault> {
+        self.flush_is_due = false;
+        self.replica.advance(self.now())?;
+        self.replaying = None;
+        if self.servers_seen != self.replica.state.servers.index() {
+            self.servers_seen = self.replica.state.servers.index();
+            self.peers.match_table(&self.replica.state);
+        }
+        if (self.is_eager || self.replica.is_alone()) && self.replica.campaign() {
+            self.is_eager = false;
+            self.replica.advance(self.now())?;
+        }
+        for message in self.replica.messages() {
+            self.send(message, ctx)?;
+        }
+        if let Some(batch) = self.replica.batch() {
+            let journal = self.journal.clone();
+            ctx.after(async move { journal.ask(batch).await }, |raft, answer, ctx| {
+                raft.act(ctx, |running, _| {
+                    match answer {
+                        Ok(written) => running.replica.saved(written?),
+                        // Only a new look at the disk can tell what became of the batch.
+                        Err(error) => running.scope.fail(format!("the journal did not answer: {error}")),
+                    }
+                    Ok(())
+                });
+            });
+        }
+        self.snapshot_if_due();
+        self.publish_status();
+        Ok(())
+    }
+
+    fn send(&mut self, message: Message, ctx: &mut Context<Raft>) -> Result<(), Fault> {
+        let to = message.to;
+        if message.msg_type != MessageType::MsgSnapshot {
+            if !self.peers.send(to, PeerMessage::Raft(message.write_to_bytes()?)) {
+                self.replica.unreachable(to);
+            }
+        } else if let Some(peer) = self.peers.member(to).cloned() {
+            let (server, state) = (self.server.clone(), self.replica.state.clone());
+            let (reply, sent) = oneshot::channel();
+            self.scope.run_once(Spec::named("transfer", peer.id).on_own_thread(), async move |_| match transfer::send(
+                &server,
+                &peer.rpc_address,
+                message,
+                state,
+            )
+            .await
+            {
+                Ok(()) => _ = reply.send(()),
+                Err(error) => tracing::warn!(server = peer.name, "cannot send a snapshot: {error}"),
+            });
+            // Raft sends that server nothing more until it learns how the transfer ended, however it did.
+            ctx.after(sent, move |raft, sent, ctx| {
+                let status = if sent.is_ok() { SnapshotStatus::Finish } else { SnapshotStatus::Failure };
+                raft.handle(Event::SnapshotSent(to, status), ctx);
+            });
+        } else {
+            self.replica.snapshot_sent(to, SnapshotStatus::Failure);
+        }
+        Ok(())
+    }
+
+    fn snapshot_if_due(&mut self) {
+        if self.snapshotter.as_ref().is_none_or(Child::has_ended)
+            && let Some((state, term)) = self.replica.snapshot_due(self.server.settings().compaction)
+        {
+            let server = self.server.clone();
+            self.snapshotter = Some(self.scope.run_once(Spec::new("snapshot").on_own_thread(), async move |scope| {
+                match journal::write_chunks(&*server.disk(), &state, term) {
+                    Ok(saved) => _ = server.raft().send(Event::SnapshotWritten(saved)).await,
+                    Err(error) => give_up(&scope, &error.into()),
+                }
+            }));
+        }
+    }
+
+    fn publish_status(&self) {
+        let mut servers = self.replica.state.servers.iter().map(|server| server.member.id);
+        let leader = servers.find(|&id| Some(raft_id(id)) == self.replica.leader());
+        self.server.set_status(Status { leader, leading: self.replica.leading(), connected: self.peers.connected() });
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.server.set_status(Status::default());
+    }
+}

@@ -1,0 +1,103 @@
+//! This server's commands, from when they are asked for until they are applied.
+//!
+//! Any server proposes: raft passes a follower's entries to the leader, and the follower learns the outcome by applying
+//! them like everyone else. An entry counts only if it reached the log in the term that it was proposed in. So once a
+//! later term has been applied, an entry that has not shown up never will, and can be proposed again without the risk
+//! of running twice. That is how a write rides out a change of leader.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use bytes::Bytes;
+use raft::eraftpb::Entry;
+use rand::RngExt;
+use rand::rngs::StdRng;
+use tokio::sync::oneshot;
+use troupe_model::{Stored, Timestamp, stored};
+use troupe_state::Outcome;
+
+type Seed = [u8; 16];
+
+/// An entry's context.
+#[derive(Default)]
+pub struct Label {
+    pub term: u64,
+    pub time: Timestamp,
+    /// Random, so it also tells the proposer that the entry is its own.
+    pub seed: Seed,
+}
+stored!(Label { 1: term, 2: time, 3: seed });
+
+pub struct Proposal {
+    pub command: Bytes,
+    /// A leader's own decision must not be carried into another's term.
+    pub only_in_term: Option<u64>,
+    /// Dropped when the outcome cannot be known.
+    pub reply: oneshot::Sender<Outcome>,
+}
+
+#[derive(Default)]
+pub struct Proposals {
+    queued: VecDeque<Proposal>,
+    /// With the term that each was sent in.
+    sent: BTreeMap<Seed, (u64, Proposal)>,
+}
+
+impl Proposals {
+    pub fn add(&mut self, proposal: Proposal) {
+        self.queued.push_back(proposal);
+    }
+
+    /// Offers the queued proposals to `propose`, in batches of about `most_bytes`. Those that it refuses stay queued.
+    pub fn send(
+        &mut self,
+        (term, time): (u64, Timestamp),
+        rng: &mut StdRng,
+        most_bytes: usize,
+        mut propose: impl FnMut(Vec<Entry>) -> bool,
+    ) {
+        self.queued.retain(|proposal| proposal.only_in_term.is_none_or(|only| only == term));
+        while !self.queued.is_empty() {
+            let (mut seeds, mut entries, mut bytes) = (Vec::new(), Vec::new(), 0);
+            for proposal in &self.queued {
+                let label = Label { term, time, seed: rng.random() };
+                seeds.push(label.seed);
+                entries.push(Entry {
+                    context: label.to_bytes().into(),
+                    data: proposal.command.clone(),
+                    ..Entry::default()
+                });
+                bytes += proposal.command.len();
+                if bytes >= most_bytes {
+                    break;
+                }
+            }
+            if !propose(entries) {
+                return;
+            }
+            let batch = self.queued.drain(..seeds.len());
+            self.sent.extend(seeds.into_iter().zip(batch).map(|(seed, proposal)| (seed, (term, proposal))));
+        }
+    }
+
+    /// Whoever waits for the entry with this seed.
+    pub fn settle(&mut self, seed: &Seed) -> Option<oneshot::Sender<Outcome>> {
+        self.sent.remove(seed).map(|(_, proposal)| proposal.reply)
+    }
+
+    /// An entry of `term` is being applied, so what was sent in an earlier one has been lost.
+    pub fn retry_before(&mut self, term: u64) {
+        for (_, (_, lost)) in self.sent.extract_if(.., |_, (sent_in, _)| *sent_in < term) {
+            self.queued.push_front(lost);
+        }
+    }
+
+    /// A snapshot has replaced entries that may or may not have been ours.
+    pub fn abandon_sent(&mut self) {
+        self.sent.clear();
+    }
+
+    pub fn forget_unwanted(&mut self) {
+        self.queued.retain(|proposal| !proposal.reply.is_closed());
+        self.sent.retain(|_, (_, proposal)| !proposal.reply.is_closed());
+    }
+}

@@ -1,0 +1,375 @@
+//! One server's part in raft, with no I/O: messages and ticks go in, and messages and batches to write come out.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use raft::eraftpb::{Entry, EntryType, Message, MessageType};
+use raft::{Config, INVALID_ID, RawNode, SnapshotStatus, StateRole, Storage};
+use rand::RngExt;
+use rand::rngs::StdRng;
+use troupe_model::{Member, ServerId, Stored, Timestamp};
+use troupe_state::cluster::ClusterCommand;
+use troupe_state::{Command, State, Store};
+
+use super::journal::{Batch, Loaded, Saved};
+use super::log::{Log, Position, manifest};
+use super::membership::{self, configuration, raft_id};
+use super::proposals::{Label, Proposals};
+use super::reads::Reads;
+use crate::Compaction;
+
+pub const TICK: Duration = Duration::from_millis(50);
+const HEARTBEAT_TICKS: usize = 2;
+/// A leader that is silent for this long is replaced. One whose process has died is noticed sooner, by its port.
+const ELECTION_TICKS: std::ops::Range<usize> = 12..20;
+const MESSAGE_BYTES: usize = 1 << 20;
+/// Past this much that no quorum has yet, further proposals wait.
+const UNCOMMITTED_BYTES: u64 = 64 << 20;
+/// A log this long is worth a snapshot however few entries it has. So much of it at most is kept in memory after one.
+const LONG_LOG_BYTES: usize = 16 << 20;
+
+/// What cannot be applied must stop the server, or its state would differ from the others'.
+pub type Fault = Box<dyn std::error::Error>;
+
+/// What must be written before some of raft's `Ready`s count, and what may be sent only then.
+#[derive(Default)]
+struct Unsaved {
+    ready: u64,
+    messages: Vec<Message>,
+}
+
+pub struct Replica {
+    pub me: ServerId,
+    pub proposals: Proposals,
+    pub reads: Reads,
+    /// All that has been applied.
+    pub state: State,
+    node: RawNode<Log>,
+    store: Store,
+    rng: StdRng,
+    /// Raft would draw its election timeout from a generator that a simulation cannot seed.
+    patience: usize,
+    applied_term: u64,
+    outbox: Vec<Message>,
+
+    batch: Batch,
+    gathering: Unsaved,
+    /// `Some` while a batch is being written.
+    saving: Option<Unsaved>,
+    commit_saved: u64,
+
+    snapshot: Saved,
+    bytes_since_snapshot: usize,
+    /// States that came with snapshot messages, until raft says whether it takes them.
+    offered: BTreeMap<u64, State>,
+}
+
+impl Replica {
+    pub fn new(me: ServerId, loaded: Loaded, store: Store, mut rng: StdRng) -> Result<Self, Fault> {
+        let Loaded { snapshot, state, mut log } = loaded;
+        // After a restart of the actor alone, readers have seen more than the snapshot holds.
+        let published = store.snapshot();
+        let state =
+            if (state.index..=log.last()).contains(&published.index) { State::clone(&published) } else { state };
+        log.hard_state.commit = log.hard_state.commit.max(state.index);
+        log.members = configuration(&state);
+        store.publish(state.clone());
+
+        let config = Config {
+            id: raft_id(me),
+            applied: state.index,
+            heartbeat_tick: HEARTBEAT_TICKS,
+            election_tick: ELECTION_TICKS.start,
+            max_election_tick: ELECTION_TICKS.end,
+            pre_vote: true,
+            check_quorum: true,
+            max_size_per_msg: MESSAGE_BYTES as u64,
+            max_committed_size_per_ready: 4 * MESSAGE_BYTES as u64,
+            max_uncommitted_size: UNCOMMITTED_BYTES,
+            ..Config::default()
+        };
+        let logger = slog::Logger::root(tracing_slog::TracingSlogDrain, slog::o!());
+        Ok(Self {
+            me,
+            proposals: Proposals::default(),
+            reads: Reads::new(rng.random()),
+            applied_term: log.term(state.index)?,
+            commit_saved: log.hard_state.commit,
+            state,
+            node: RawNode::new(&config, log, &logger)?,
+            store,
+            patience: rng.random_range(ELECTION_TICKS),
+            rng,
+            outbox: Vec::new(),
+            batch: Batch::default(),
+            gathering: Unsaved::default(),
+            saving: None,
+            snapshot,
+            bytes_since_snapshot: 0,
+            offered: BTreeMap::new(),
+        })
+    }
+
+    /// Raft's id of the leader.
+    pub fn leader(&self) -> Option<u64> {
+        Some(self.node.raft.leader_id).filter(|&id| id != INVALID_ID)
+    }
+
+    /// The term, if this server leads it and has applied all that earlier leaders committed.
+    pub fn leading(&self) -> Option<u64> {
+        let raft = &self.node.raft;
+        (raft.state == StateRole::Leader && self.applied_term == raft.term).then_some(raft.term)
+    }
+
+    /// Whether there is no one to hear from or send a heartbeat to.
+    pub fn is_alone(&self) -> bool {
+        self.state.servers.len() == 1 && self.state.servers.get(&self.me).is_some()
+    }
+
+    pub fn tick(&mut self) {
+        self.proposals.forget_unwanted();
+        self.reads.retry();
+        if self.node.raft.state == StateRole::Leader || self.is_settled() {
+            self.node.raft.set_randomized_election_timeout(self.patience);
+            if self.node.tick() {
+                self.patience = self.rng.random_range(ELECTION_TICKS);
+            }
+        }
+        // The commit index rides with other writes. When there are none, a restart should still find it.
+        if self.is_settled() && self.commit_saved < self.node.store().hard_state.commit {
+            self.batch.set_hard_state(&self.node.store().hard_state);
+        }
+    }
+
+    /// Raft can stand for election only when all that it has is on disk.
+    fn is_settled(&self) -> bool {
+        self.saving.is_none() && self.batch.is_empty() && !self.node.has_ready()
+    }
+
+    /// Stands for election now, if there is no leader and no vote under way. Says whether it did.
+    pub fn campaign(&mut self) -> bool {
+        let raft = &self.node.raft;
+        let may_stand = self.leader().is_none() && raft.promotable() && raft.state != StateRole::Candidate;
+        may_stand && self.is_settled() && self.node.campaign().is_ok()
+    }
+
+    /// Stops standing by a leader that is known to be dead. Should it live after all, pre-vote keeps it in office.
+    pub fn forget_leader(&mut self) {
+        self.node.raft.become_follower(self.node.raft.term, INVALID_ID);
+    }
+
+    pub fn receive(&mut self, message: Message) {
+        // Messages for the identity that this address had before a wipe are not ours to answer.
+        if message.to == self.node.raft.id && message.msg_type != MessageType::MsgSnapshot {
+            _ = self.node.step(message);
+        }
+    }
+
+    pub fn receive_snapshot(&mut self, message: Message, state: State) {
+        if message.to == self.node.raft.id && message.msg_type == MessageType::MsgSnapshot {
+            self.offered.insert(state.index, state);
+            _ = self.node.step(message);
+        }
+    }
+
+    pub fn unreachable(&mut self, peer: u64) {
+        self.node.report_unreachable(peer);
+    }
+
+    pub fn snapshot_sent(&mut self, peer: u64, status: SnapshotStatus) {
+        self.node.report_snapshot(peer, status);
+    }
+
+    /// Begins a new cluster. Its first state is a snapshot, which reaches the other founders as it would any newcomer.
+    pub fn found(&mut self, founders: Vec<Member>, time: Timestamp) -> Result<(), Fault> {
+        if self.node.raft.raft_log.last_index() > 0 {
+            return Ok(());
+        }
+        let (mut state, command) = (State::default(), Command::Cluster(ClusterCommand::Found { founders }));
+        state.apply(1, troupe_state::Entry { time, seed: self.rng.random(), command })?;
+        let (me, term) = (self.node.raft.id, self.node.raft.term.max(1));
+        let mut message = Message { msg_type: MessageType::MsgSnapshot, from: me, to: me, term, ..Message::default() };
+        message.set_snapshot(manifest(Position { index: 1, term: 1 }, configuration(&state)));
+        self.receive_snapshot(message, state);
+        self.forget_leader();
+        Ok(())
+    }
+
+    /// As leader, proposes the next change of members, unless one is under way.
+    pub fn tend_members<'a>(&mut self, applicants: impl IntoIterator<Item = &'a Member>, time: Timestamp) {
+        let raft = &self.node.raft;
+        let Some(term) = self.leading().filter(|_| !raft.has_pending_conf()) else { return };
+        let has_caught_up = |server| {
+            let progress = raft.prs().get(raft_id(server));
+            progress.is_some_and(|it| it.matched > 0 && it.matched + 256 >= raft.raft_log.committed)
+        };
+        if let Some(change) = membership::next_change(&self.state, self.me, applicants, has_caught_up) {
+            tracing::info!(?change, "changing the servers");
+            let label = Label { term, time, seed: self.rng.random() };
+            _ = self.node.propose_conf_change(label.to_bytes(), membership::as_raft_change(change));
+        }
+    }
+
+    /// Does all that raft is ready for. After it, take the [messages](Self::messages) and the [batch](Self::batch).
+    pub fn advance(&mut self, time: Timestamp) -> Result<(), Fault> {
+        loop {
+            self.ask_leader(time);
+            if !self.node.has_ready() {
+                self.offered.clear();
+                return Ok(());
+            }
+            let mut ready = self.node.ready();
+            self.outbox.extend(ready.take_messages());
+            if !ready.snapshot().is_empty() {
+                let metadata = ready.snapshot().get_metadata();
+                let state = self.offered.remove(&metadata.index).ok_or("a snapshot came without its state")?;
+                self.batch.replace_log(state, metadata.term);
+                self.node.mut_store().reset(Position { index: metadata.index, term: metadata.term });
+            }
+            let log = self.node.mut_store();
+            self.batch.append(ready.entries(), log.last());
+            self.batch.must_sync |= ready.must_sync();
+            log.append(ready.take_entries());
+            if let Some(hard_state) = ready.hs() {
+                log.hard_state = hard_state.clone();
+            }
+            for message in ready.take_persisted_messages() {
+                let queue = if promises_nothing(&message) { &mut self.outbox } else { &mut self.gathering.messages };
+                queue.push(message);
+            }
+            ready.read_states().iter().for_each(|read| self.reads.confirm(&read.request_ctx, read.index));
+
+            let committed = ready.take_committed_entries();
+            self.gathering.ready = ready.number();
+            self.node.advance_append_async(ready);
+            self.apply(committed)?;
+            if self.saving.is_none() && self.batch.is_empty() {
+                let nothing_to_write = std::mem::take(&mut self.gathering);
+                self.release(nothing_to_write);
+            }
+        }
+    }
+
+    fn ask_leader(&mut self, time: Timestamp) {
+        if self.leader().is_none() {
+            return;
+        }
+        let raft = &mut self.node.raft;
+        self.proposals.send((raft.term, time), &mut self.rng, MESSAGE_BYTES, |entries| {
+            let (msg_type, from, entries) = (MessageType::MsgPropose, raft.id, entries.into());
+            raft.step(Message { msg_type, from, entries, ..Message::default() }).is_ok()
+        });
+        if let Some(context) = self.reads.next_round() {
+            self.node.read_index(context);
+        }
+    }
+
+    fn apply(&mut self, entries: Vec<Entry>) -> Result<(), Fault> {
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let mut answers = Vec::new();
+        for entry in entries {
+            if entry.term > self.applied_term {
+                self.applied_term = entry.term;
+                self.proposals.retry_before(entry.term);
+                self.reads.retry();
+            }
+            self.state.index = entry.index;
+            self.bytes_since_snapshot += entry.data.len();
+            // A new leader begins its term with an empty entry.
+            if entry.data.is_empty() {
+                continue;
+            }
+            let Label { term, time, seed } = Label::from_bytes(&entry.context)?;
+            let command = match entry.entry_type {
+                EntryType::EntryNormal if term != entry.term => continue,
+                EntryType::EntryNormal => Command::from_bytes(&entry.data)?,
+                EntryType::EntryConfChange | EntryType::EntryConfChangeV2 => {
+                    let (change, command) = membership::read_raft_change(&entry.data)?;
+                    self.node.mut_store().members = self.node.apply_conf_change(&change)?;
+                    command
+                }
+            };
+            let outcome = self.state.apply(entry.index, troupe_state::Entry { time, seed, command });
+            answers.extend(self.proposals.settle(&seed).map(|reply| (reply, outcome)));
+        }
+        self.node.advance_apply_to(self.state.index);
+        // Whoever is told of a write must find it in the next read.
+        self.store.publish(self.state.clone());
+        answers.into_iter().for_each(|(reply, outcome)| drop(reply.send(outcome)));
+        Ok(())
+    }
+
+    /// What may be sent now. A snapshot message describes [`state`](Self::state), which must go with it.
+    pub fn messages(&mut self) -> Vec<Message> {
+        let mut messages = std::mem::take(&mut self.outbox);
+        for message in messages.iter_mut().filter(|message| message.msg_type == MessageType::MsgSnapshot) {
+            let at = Position { index: self.state.index, term: self.applied_term };
+            message.set_snapshot(manifest(at, configuration(&self.state)));
+        }
+        messages
+    }
+
+    /// What to write next, unless a batch is being written. Answer with [`saved`](Self::saved).
+    pub fn batch(&mut self) -> Option<Batch> {
+        if self.saving.is_some() || self.batch.is_empty() {
+            return None;
+        }
+        let hard_state = &self.node.store().hard_state;
+        self.batch.set_hard_state(hard_state);
+        self.commit_saved = hard_state.commit;
+        self.saving = Some(std::mem::take(&mut self.gathering));
+        Some(std::mem::take(&mut self.batch))
+    }
+
+    pub fn saved(&mut self, received: Option<(State, Saved)>) {
+        let mut saved = self.saving.take().unwrap_or_default();
+        if self.batch.is_empty() {
+            // What gathered meanwhile waited only for this batch.
+            saved.ready = saved.ready.max(self.gathering.ready);
+            saved.messages.append(&mut self.gathering.messages);
+        }
+        self.release(saved);
+        if let Some((state, snapshot)) = received {
+            tracing::debug!(index = state.index, "installed a snapshot");
+            (self.snapshot, self.bytes_since_snapshot, self.applied_term) = (snapshot, 0, snapshot.at.term);
+            self.node.mut_store().members = configuration(&state);
+            self.node.advance_apply_to(state.index);
+            self.proposals.abandon_sent();
+            self.store.publish(state.clone());
+            self.state = state;
+        }
+    }
+
+    fn release(&mut self, saved: Unsaved) {
+        self.node.on_persist_ready(saved.ready);
+        self.outbox.extend(saved.messages);
+    }
+
+    /// The state to snapshot, with its term, once the log is long enough. A log shorter than the last snapshot never
+    /// is, which keeps the cost of snapshots in step with that of the writes.
+    pub fn snapshot_due(&mut self, compaction: Compaction) -> Option<(State, u64)> {
+        let entries = self.state.index - self.snapshot.at.index;
+        let is_long = entries >= compaction.snapshot_threshold.max(1) || self.bytes_since_snapshot >= LONG_LOG_BYTES;
+        (is_long && self.bytes_since_snapshot >= self.snapshot.bytes).then(|| {
+            self.bytes_since_snapshot = 0;
+            (self.state.clone(), self.applied_term)
+        })
+    }
+
+    pub fn snapshot_written(&mut self, snapshot: Saved, compaction: Compaction) {
+        // One from the leader may have overtaken it.
+        if snapshot.at.index >= self.node.raft.raft_log.first_index() {
+            tracing::debug!(index = snapshot.at.index, bytes = snapshot.bytes, "took a snapshot");
+            self.snapshot = snapshot;
+            self.batch.adopt(snapshot);
+            self.node.mut_store().compact(snapshot.at.index, compaction.trailing_logs, LONG_LOG_BYTES);
+        }
+    }
+}
+
+/// Whether a follower's message says nothing about its disk, and so need not wait for it.
+fn promises_nothing(message: &Message) -> bool {
+    matches!(message.msg_type, MessageType::MsgHeartbeatResponse | MessageType::MsgPropose | MessageType::MsgReadIndex)
+}
