@@ -20,6 +20,6 @@ mod table;
 pub mod variables;
 
 pub use command::{Applied, Command, Entry, Outcome, Refusal};
-pub use state::State;
+pub use state::{InState, State};
 pub use store::{Store, Topic, Watch};
 pub use table::{Change, Record, Subject, Table};

@@ -7,7 +7,12 @@ use crate::cluster::{Cluster, Server};
 use crate::jobs::{JobHead, JobVersion};
 use crate::summaries::JobSummary;
 use crate::variables::{Key, Lock, Variable};
-use crate::{Table, Topic};
+use crate::{Record, Table, Topic};
+
+/// A kind of record that the state has a table of.
+pub trait InState: Record {
+    fn table(state: &State) -> &Table<Self>;
+}
 
 /// Declares the state, with the number that marks each table's rows in a snapshot.
 macro_rules! tables {
@@ -19,6 +24,12 @@ macro_rules! tables {
             pub index: Index,
             $($(#[$about])* pub $name: Table<$record>,)*
         }
+
+        $(impl InState for $record {
+            fn table(state: &State) -> &Table<Self> {
+                &state.$name
+            }
+        })*
 
         impl State {
             /// For each row of each table, a function that writes it.
