@@ -1,0 +1,136 @@
+use std::fs;
+
+use nix::net::if_::InterfaceFlags;
+use serde_json::json;
+use troupe_model::Duration;
+
+use super::*;
+
+const BASE: &str = "data_dir = \"/data\"\nserver { enabled = true }\n";
+
+/// Loads a folder that holds `BASE` and then the given files.
+fn load_with(flags: AgentFlags, files: &[&str]) -> Result<Loaded, String> {
+    let folder = tempfile::tempdir().unwrap();
+    for (number, text) in [BASE].iter().chain(files).enumerate() {
+        fs::write(folder.path().join(format!("{number}.hcl")), text).unwrap();
+    }
+    fs::write(folder.path().join("notes.txt"), "not config").unwrap();
+    load(&AgentFlags { config: vec![folder.path().into()], ..flags })
+        .map_err(|error| error.to_string().replace(&format!("{}/", folder.path().display()), ""))
+}
+
+fn config(files: &[&str]) -> Config {
+    load_with(AgentFlags::default(), files).unwrap().config
+}
+
+fn refusal(file: &str) -> String {
+    load_with(AgentFlags::default(), &[file]).unwrap_err()
+}
+
+#[test]
+fn defaults_are_safe() {
+    let config = config(&[]);
+    assert_eq!(config.network.bind.http, ["127.0.0.1:4646".parse().unwrap()]);
+    assert_eq!(config.network.advertise.serf, "127.0.0.1:4648".parse().unwrap());
+    assert!(!config.plugins.raw_exec.enabled);
+}
+
+#[test]
+fn dev_needs_nothing_else() {
+    let Loaded { config, notices } = load(&AgentFlags { dev: true, ..AgentFlags::default() }).unwrap();
+    assert!(config.server.enabled && config.client.enabled && config.plugins.raw_exec.enabled && notices.is_empty());
+    assert_eq!((config.data_dir, config.server.bootstrap_expect), (None, 1));
+}
+
+#[test]
+fn later_files_and_then_flags_win() {
+    let first = r#"
+        region = "one"  datacenter = "one"  name = "one"
+        client { servers = ["a"]  meta { a.b = 1, c = "kept" }  host_volume "v" { path = "/a"  read_only = true } }"#;
+    let second = r#"{
+        "region": "two", "datacenter": "two", "name": "", "server": {"enabled": false},
+        "client": [{"servers": ["::1"], "meta": {"a.b": ""}, "host_volume": [{"v": [{"path": "/b"}]}]}]}"#;
+    let flags = AgentFlags { dc: Some("three".into()), servers: vec!["c:1".into()], ..AgentFlags::default() };
+    let config = load_with(flags, &[first, second]).unwrap().config;
+    assert_eq!([config.name, config.region, config.datacenter], ["one", "two", "three"]);
+    assert!(config.server.enabled);
+    assert_eq!(config.client.servers, ["a:4647", "[::1]:4647", "c:1"]);
+    assert_eq!(json!(config.client.meta), json!({"a.b": "", "c": "kept"}));
+    assert_eq!(config.client.host_volumes["v"], HostVolume { path: "/b".into(), read_only: false });
+}
+
+#[test]
+fn a_file_saved_on_windows_reads_the_same() {
+    let clean = "client {\n  meta {\n    motto = <<E\nçà\nE\n  }\n}\n";
+    assert_eq!(config(&[&format!("\u{feff}{}", clean.trim_end().replace('\n', "\r\n"))]), config(&[clean]));
+}
+
+#[test]
+fn every_mistake_is_named_with_its_place() {
+    assert_eq!(
+        refusal("client {\n  node_clas = \"x\"\n  gc_interval = 5\n}\nports { http = 70000 }\nconsul { adress = \"x\" }"),
+        "1.hcl:3: client.gc_interval: \"5\" is not a duration: write numbers with units (ns, us, ms, s, m, h), as in \"1m30s\"\n\
+         1.hcl:2: client.node_clas: there is no such setting; did you mean `node_class`?\n\
+         1.hcl:5: ports.http: must be a whole number from 0 to 65535\n\
+         1.hcl:6: consul.adress: there is no such setting; did you mean `address`?"
+    );
+    assert_eq!(refusal("client {\n  enabled = "), "1.hcl:2: expected a value, found the end of the file");
+}
+
+#[test]
+fn listening_beyond_loopback_needs_consent() {
+    for exposed in [r#"bind_addr = "0.0.0.0""#, r#"addresses { http = "127.0.0.1 10.0.0.1" }"#, r#"addresses { serf = "::" }"#] {
+        assert!(refusal(exposed).contains("allow_unauthenticated_network"), "{exposed}");
+        assert!(!config(&[exposed, "allow_unauthenticated_network = true"]).network.advertise.serf.ip().is_unspecified());
+    }
+}
+
+#[test]
+fn what_we_lack_is_refused_or_noted_and_validates_with_a_warning() {
+    assert_eq!(refusal("acl { enabled = true }"), "1.hcl:1: acl.enabled: Troupe has no ACLs");
+    assert!(refusal(r#"server { retry_join = ["provider=aws tag_key=a"] }"#).contains("cloud auto-join"));
+    let lacking = "acl { enabled = false }\nserver { encrypt = \"secret\" }";
+    let notices = load_with(AgentFlags::default(), &[lacking]).unwrap().notices;
+    assert!(matches!(&notices[..], [one] if one.contains("server.encrypt: has no effect") && !one.contains("secret")));
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let elsewhere = r#"bind_addr = "{{ GetInterfaceIP \"absent0\" }}"  tls { rpc = true }"#;
+    fs::write(&file, format!("{BASE}{elsewhere}")).unwrap();
+    assert_eq!(validate(&[file.path().into()]).unwrap().len(), 2);
+}
+
+#[test]
+fn a_reload_applies_what_it_can_and_names_the_rest() {
+    let old = config(&[]);
+    let new = config(&[r#"
+        log_level = "warn"  datacenter = "dc1"  ports { http = 1 }  server { heartbeat_grace = "1s" }
+        client { meta { a = "b" }  host_volume "v" { path = "/v" } }"#]);
+    assert_eq!(Config::needs_restart(&old, &new), ["ports.http", "server.heartbeat_grace"]);
+    let in_force = old.reloaded(&new);
+    assert_eq!((&in_force.client, in_force.server.heartbeat_grace), (&new.client, Duration::seconds(10)));
+    let shown = json!(in_force);
+    assert_eq!([&shown["LogLevel"], &shown["Ports"]["HTTP"], &shown["ACL"]["Enabled"]], [&json!("WARN"), &json!(4646), &json!(false)]);
+}
+
+#[test]
+fn address_templates_pick_from_the_machine() {
+    let machine = [("lo", "127.0.0.1/8"), ("docker0", "172.17.0.1/16"), ("eth0", "fe80::1/64"), ("eth0", "10.1.2.3/24"), ("eth1", "8.1.1.1/24")]
+        .map(|(name, net)| sockaddr::Address {
+            interface: name.into(),
+            net: net.parse().unwrap(),
+            flags: InterfaceFlags::IFF_UP,
+            on_default_route: name == "eth0",
+        });
+    let render = |text| sockaddr::render_with(text, &machine).unwrap_or_else(|error| error.to_string());
+    for (template, expected) in [
+        ("{{ GetPrivateIP }}:80", "10.1.2.3:80"),
+        ("{{GetPrivateIPs}} {{ GetPublicIP }}", "10.1.2.3 172.17.0.1 8.1.1.1"),
+        (r#"{{ GetInterfaceIP "eth0" }}"#, "10.1.2.3"),
+        (r#"{{ GetPrivateInterfaces | include "network" "172.16.0.0/12" | attr "name" }}"#, "docker0"),
+        (r#"{{ GetAllInterfaces | exclude "name" "^(lo|docker)" | sort "type,-address" | limit 2 | join "address" "," }}"#, "10.1.2.3,8.1.1.1"),
+        (r#"{{ GetInterfaceIP "tun0" }}"#, r#"no address of this machine matches `{{ GetInterfaceIP "tun0" }}`"#),
+        ("{{ GetAllInterfaces }}", "bad address template: it must end in `attr` or `join`"),
+    ] {
+        assert_eq!(render(template), expected);
+    }
+}

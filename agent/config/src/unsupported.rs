@@ -1,0 +1,140 @@
+//! Nomad's settings that Troupe knows and does not carry out.
+//!
+//! To carry one out, read it in `settings` and take it out of here. A value of false, zero or nothing asks for no
+//! feature, and passes in silence.
+
+use Verdict::{Notice, Refused};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Verdict {
+    /// Safety or correctness would rest on it, so the agent does not start.
+    Refused,
+    /// The agent logs one line and goes on.
+    Notice,
+}
+
+pub(crate) struct Entry {
+    block: &'static str,
+    /// Separated by spaces. A final `*` stands for any ending.
+    keys: &'static str,
+    pub verdict: Verdict,
+    pub reason: &'static str,
+}
+
+const fn entry(verdict: Verdict, block: &'static str, keys: &'static str, reason: &'static str) -> Entry {
+    Entry { block, keys, verdict, reason }
+}
+
+const TUNING: &str = "it tunes a part of Nomad that Troupe does not have";
+const ENTERPRISE: &str = "it belongs to Nomad Enterprise";
+const NO_ACL: &str = "Troupe has no ACLs";
+const NO_TLS: &str = "Troupe has no TLS";
+const NO_VAULT: &str = "Troupe does not talk to Vault";
+const NO_PLUGINS: &str = "Troupe's only drivers are raw_exec and exec, and it loads no plugins";
+const OWN_LOG: &str = "Troupe logs to its standard output, in one format";
+const FIXED_FOLDERS: &str = "Troupe keeps everything under data_dir";
+
+#[rustfmt::skip]
+const TABLE: &[Entry] = &[
+    entry(Notice, "", "log_file log_rotate_bytes log_rotate_duration log_rotate_max_files log_include_location \
+        enable_syslog syslog_facility eventlog", OWN_LOG),
+    entry(Notice, "", "plugin_dir", NO_PLUGINS),
+    entry(Notice, "", "enable_debug rpc", TUNING),
+    entry(Notice, "", "http_api_response_headers", "Troupe adds no headers of yours to its replies"),
+    entry(Notice, "", "reporting sentinel", ENTERPRISE),
+    entry(Refused, "", "keyring", "Troupe cannot wrap its keys with an outside service"),
+    entry(Refused, "audit", "enabled", "Troupe keeps no audit log"),
+    entry(Notice, "audit", "sink filter", ENTERPRISE),
+    entry(Refused, "acl", "enabled", NO_ACL),
+    entry(Notice, "acl", "token_ttl policy_ttl role_ttl replication_token token_min_expiration_ttl \
+        token_max_expiration_ttl", NO_ACL),
+    entry(Refused, "tls", "http rpc", NO_TLS),
+    entry(Notice, "tls", "ca_file cert_file key_file rpc_upgrade_mode tls_cipher_suites tls_min_version \
+        tls_prefer_server_cipher_suites verify_https_client verify_server_hostname", NO_TLS),
+    entry(Notice, "limits", "https_handshake_timeout rpc_handshake_timeout", TUNING),
+    entry(Notice, "autopilot", "cleanup_dead_servers last_contact_threshold max_trailing_logs min_quorum \
+        server_stabilization_time", "Troupe has no autopilot"),
+    entry(Notice, "autopilot", "enable_redundancy_zones disable_upgrade_migration enable_custom_upgrades", ENTERPRISE),
+    entry(Notice, "ui", "enabled show_cli_hints content_security_policy consul vault label", "Troupe has no web UI"),
+    entry(Notice, "consul", "name address grpc_address auth token timeout namespace ssl verify_ssl share_ssl ca_file \
+        grpc_ca_file cert_file key_file tags auto_advertise checks_use_advertise client_auto_join server_auto_join \
+        client_service_name client_http_check_name client_failures_before_critical client_failures_before_warning \
+        server_service_name server_http_check_name server_serf_check_name server_rpc_check_name \
+        server_failures_before_critical server_failures_before_warning allow_unauthenticated service_identity \
+        task_identity service_auth_method task_auth_method", "Troupe does not talk to Consul"),
+    entry(Notice, "vault", "name enabled address token namespace create_from_role allow_unauthenticated task_token_ttl \
+        default_identity jwt_auth_backend_path ca_file ca_path cert_file key_file tls_server_name tls_skip_verify",
+        NO_VAULT),
+    entry(Notice, "telemetry", "collection_interval in_memory_collection_interval in_memory_retention_period \
+        disable_hostname use_node_name publish_allocation_metrics publish_node_metrics prometheus_metrics \
+        include_alloc_metadata_in_metrics allowed_metadata_keys_in_metrics filter_default prefix_filter \
+        disable_dispatched_job_summary_metrics disable_quota_utilization_metrics disable_rpc_rate_metrics_labels \
+        disable_allocation_hook_metrics disable_tagged_metrics backwards_compatible_metrics statsite_address \
+        statsd_address datadog_address datadog_tags circonus_*", "Troupe publishes no metrics"),
+    entry(Notice, "plugin", "*", NO_PLUGINS),
+    entry(Notice, "plugin.raw_exec", "args", TUNING),
+    entry(Notice, "plugin.raw_exec.config", "no_cgroups", TUNING),
+    entry(Notice, "plugin.exec", "args", TUNING),
+    entry(Notice, "plugin.exec.config", "no_pivot_root", TUNING),
+
+    entry(Refused, "server", "data_dir", FIXED_FOLDERS),
+    entry(Refused, "server", "non_voting_server", "every Troupe server votes"),
+    entry(Refused, "server", "enabled_schedulers", "the leader schedules every type of job"),
+    entry(Refused, "server", "job_default_priority job_max_priority", "priorities run from 1 to 100, and default to 50"),
+    entry(Refused, "server.client_introduction", "enforcement", "Troupe has no introduction tokens"),
+    entry(Notice, "server.client_introduction", "default_identity_ttl max_identity_ttl", TUNING),
+    entry(Notice, "server", "authoritative_region", "a Troupe cluster is one region"),
+    entry(Notice, "server", "encrypt", "Troupe has no gossip to encrypt"),
+    entry(Notice, "server", "job_max_source_size job_max_count", "Troupe's limits on jobs are fixed"),
+    entry(Notice, "server", "oidc_issuer", "Troupe issues no workload identities"),
+    entry(Notice, "server", "license_path redundancy_zone upgrade_version", ENTERPRISE),
+    entry(Notice, "server", "num_schedulers protocol_version raft_protocol raft_multiplier raft_boltdb \
+        raft_snapshot_interval rejoin_after_leave max_heartbeats_per_second plan_rejection_tracker search \
+        deploy_query_rate_limit enable_event_broker event_buffer_size start_timeout acl_token_gc_threshold \
+        csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold root_key_gc_interval \
+        root_key_gc_threshold root_key_rotation_threshold", TUNING),
+
+    entry(Refused, "client", "state_dir alloc_dir", FIXED_FOLDERS),
+    entry(Refused, "client", "drain_on_shutdown", "Troupe does not drain a node when its agent stops"),
+    entry(Refused, "client", "cgroup_parent", "Troupe chooses its own cgroups"),
+    entry(Notice, "client", "alloc_mounts_dir host_volumes_dir host_volume_plugin_dir gc_volumes_on_node_gc",
+        "Troupe has no dynamic host volumes"),
+    entry(Notice, "client", "cni_path cni_config_dir bridge_network_name bridge_network_subnet \
+        bridge_network_subnet_ipv6 bridge_network_hairpin_mode bind_wildcard_default_host_network",
+        "Troupe has only host networking"),
+    entry(Notice, "client", "preferred_address_family", "Troupe takes an interface's IPv4 address if it has one"),
+    entry(Notice, "client", "common_plugin_dir", NO_PLUGINS),
+    entry(Notice, "client", "network_speed no_host_uuid cpu_disable_dmidecode client_min_port client_max_port \
+        disk_free_mb gc_parallel_destroys nomad_service_discovery fingerprint users", TUNING),
+    entry(Notice, "client.reserved", "iops", TUNING),
+    entry(Notice, "client.server_join", "retry_max retry_interval", "a client never stops trying to reach a server"),
+    entry(Notice, "client.options", "*", "Troupe does not have this option"),
+    entry(Notice, "client.artifact", "gcs_timeout hg_timeout s3_timeout", "artifacts come over HTTP and git only"),
+    entry(Notice, "client.artifact", "disable_artifact_inspection disable_filesystem_isolation \
+        filesystem_isolation_extra_paths", TUNING),
+    entry(Notice, "client.template", "max_stale block_query_wait consul_retry vault_retry nomad_retry \
+        use_client_consul_token", TUNING),
+];
+
+impl Entry {
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.keys.split_whitespace()
+    }
+
+    pub fn covers(&self, key: &str) -> bool {
+        self.keys().any(|name| name.strip_suffix('*').map_or(name == key, |start| key.starts_with(start)))
+    }
+}
+
+pub(crate) fn within(block: &str) -> Vec<&'static Entry> {
+    TABLE.iter().filter(|entry| entry.block == block).collect()
+}
+
+pub(crate) fn has_block(block: &str) -> bool {
+    !block.is_empty() && TABLE.iter().any(|entry| entry.block == block)
+}
+
+pub(crate) fn blocks_within(parent: &str) -> impl Iterator<Item = &str> {
+    let split = |entry: &Entry| entry.block.rsplit_once('.').unwrap_or(("", entry.block));
+    TABLE.iter().map(split).filter(move |&(above, name)| above == parent && !name.is_empty()).map(|(_, name)| name)
+}
