@@ -87,7 +87,9 @@ impl<'a> Section<'a> {
 
     /// Reads every `key "label" { … }`.
     pub fn labelled<T>(&mut self, key: &str, mut read: impl FnMut(&mut Section) -> T) -> BTreeMap<String, T> {
-        self.block(key, |all| all.keys().into_iter().map(|label| (label.clone(), all.block(&label, &mut read))).collect())
+        self.block(key, |all| {
+            all.keys().into_iter().map(|label| (label.clone(), all.block(&label, &mut read))).collect()
+        })
     }
 
     /// Whether `key` is set and has not been read yet.

@@ -171,7 +171,8 @@ fn filter(mut list: Vec<Address>, by: &str, wanted: &str, keep: bool) -> Result<
     };
     if let "name" | "address" = by {
         let pattern = Regex::new(wanted).map_err(|why| why.to_string())?;
-        let text = |address: &Address| if by == "name" { address.interface.clone() } else { address.net.addr().to_string() };
+        let text =
+            |address: &Address| if by == "name" { address.interface.clone() } else { address.net.addr().to_string() };
         list.retain(|address| pattern.is_match(&text(address)) == keep);
     } else {
         let tests: Option<Vec<_>> = wanted.split('|').map(test).collect();

@@ -68,7 +68,9 @@ fn a_file_saved_on_windows_reads_the_same() {
 #[test]
 fn every_mistake_is_named_with_its_place() {
     assert_eq!(
-        refusal("client {\n  node_clas = \"x\"\n  gc_interval = 5\n}\nports { http = 70000 }\nconsul { adress = \"x\" }"),
+        refusal(
+            "client {\n  node_clas = \"x\"\n  gc_interval = 5\n}\nports { http = 70000 }\nconsul { adress = \"x\" }"
+        ),
         "1.hcl:3: client.gc_interval: \"5\" is not a duration: write numbers with units (ns, us, ms, s, m, h), as in \"1m30s\"\n\
          1.hcl:2: client.node_clas: there is no such setting; did you mean `node_class`?\n\
          1.hcl:5: ports.http: must be a whole number from 0 to 65535\n\
@@ -79,9 +81,13 @@ fn every_mistake_is_named_with_its_place() {
 
 #[test]
 fn listening_beyond_loopback_needs_consent() {
-    for exposed in [r#"bind_addr = "0.0.0.0""#, r#"addresses { http = "127.0.0.1 10.0.0.1" }"#, r#"addresses { serf = "::" }"#] {
+    for exposed in
+        [r#"bind_addr = "0.0.0.0""#, r#"addresses { http = "127.0.0.1 10.0.0.1" }"#, r#"addresses { serf = "::" }"#]
+    {
         assert!(refusal(exposed).contains("allow_unauthenticated_network"), "{exposed}");
-        assert!(!config(&[exposed, "allow_unauthenticated_network = true"]).network.advertise.serf.ip().is_unspecified());
+        assert!(
+            !config(&[exposed, "allow_unauthenticated_network = true"]).network.advertise.serf.ip().is_unspecified()
+        );
     }
 }
 
@@ -109,25 +115,37 @@ fn a_reload_applies_what_it_can_and_names_the_rest() {
     let in_force = old.reloaded(&new);
     assert_eq!((&in_force.client, in_force.server.heartbeat_grace), (&new.client, Duration::seconds(10)));
     let shown = json!(in_force);
-    assert_eq!([&shown["LogLevel"], &shown["Ports"]["HTTP"], &shown["ACL"]["Enabled"]], [&json!("WARN"), &json!(4646), &json!(false)]);
+    assert_eq!(
+        [&shown["LogLevel"], &shown["Ports"]["HTTP"], &shown["ACL"]["Enabled"]],
+        [&json!("WARN"), &json!(4646), &json!(false)]
+    );
 }
 
 #[test]
 fn address_templates_pick_from_the_machine() {
-    let machine = [("lo", "127.0.0.1/8"), ("docker0", "172.17.0.1/16"), ("eth0", "fe80::1/64"), ("eth0", "10.1.2.3/24"), ("eth1", "8.1.1.1/24")]
-        .map(|(name, net)| sockaddr::Address {
-            interface: name.into(),
-            net: net.parse().unwrap(),
-            flags: InterfaceFlags::IFF_UP,
-            on_default_route: name == "eth0",
-        });
+    let machine = [
+        ("lo", "127.0.0.1/8"),
+        ("docker0", "172.17.0.1/16"),
+        ("eth0", "fe80::1/64"),
+        ("eth0", "10.1.2.3/24"),
+        ("eth1", "8.1.1.1/24"),
+    ]
+    .map(|(name, net)| sockaddr::Address {
+        interface: name.into(),
+        net: net.parse().unwrap(),
+        flags: InterfaceFlags::IFF_UP,
+        on_default_route: name == "eth0",
+    });
     let render = |text| sockaddr::render_with(text, &machine).unwrap_or_else(|error| error.to_string());
     for (template, expected) in [
         ("{{ GetPrivateIP }}:80", "10.1.2.3:80"),
         ("{{GetPrivateIPs}} {{ GetPublicIP }}", "10.1.2.3 172.17.0.1 8.1.1.1"),
         (r#"{{ GetInterfaceIP "eth0" }}"#, "10.1.2.3"),
         (r#"{{ GetPrivateInterfaces | include "network" "172.16.0.0/12" | attr "name" }}"#, "docker0"),
-        (r#"{{ GetAllInterfaces | exclude "name" "^(lo|docker)" | sort "type,-address" | limit 2 | join "address" "," }}"#, "10.1.2.3,8.1.1.1"),
+        (
+            r#"{{ GetAllInterfaces | exclude "name" "^(lo|docker)" | sort "type,-address" | limit 2 | join "address" "," }}"#,
+            "10.1.2.3,8.1.1.1",
+        ),
         (r#"{{ GetInterfaceIP "tun0" }}"#, r#"no address of this machine matches `{{ GetInterfaceIP "tun0" }}`"#),
         ("{{ GetAllInterfaces }}", "bad address template: it must end in `attr` or `join`"),
     ] {

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::job::{Job, TaskGroup};
+use crate::job::{Job, Task, TaskGroup};
 use crate::{
-    AllocId, DeploymentId, Duration, EvalId, Index, NodeId, PlacementMetrics, ServiceEntry, Stamps, TaskState,
-    Timestamp, named, stored,
+    AllocId, Capacity, DeploymentId, Duration, EvalId, Index, NodeId, PlacementMetrics, ServiceEntry, Stamps,
+    TaskState, Timestamp, named, stored,
 };
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -24,21 +24,35 @@ pub struct Allocation {
     pub eval_id: EvalId,
     pub desired: DesiredStatus,
     pub desired_description: String,
+    /// It was stopped by something other than its job, which therefore owes it a replacement.
+    pub displaced: bool,
+    /// An operator wants it replaced now that it has failed, whatever its reschedule policy says.
+    pub force_reschedule: bool,
+    /// Its client is to stop it without waiting out any `shutdown_delay`.
+    pub no_shutdown_delay: bool,
     pub ports: Vec<AllocatedPort>,
+    pub grant: Grant,
     pub deployment_id: Option<DeploymentId>,
+    /// Until it is promoted.
     pub canary: bool,
     pub previous: Option<AllocId>,
     pub next: Option<AllocId>,
     pub followup_eval: Option<EvalId>,
     pub reschedules: Vec<RescheduleEvent>,
+    pub preempted: Vec<AllocId>,
+    pub preempted_by: Option<AllocId>,
     pub metrics: Arc<PlacementMetrics>,
+    /// How well its node suited it when it was placed.
+    pub score: f64,
     /// When the servers last changed something that the client must know. Its own reports do not count.
     pub alloc_modify_index: Index,
 
     pub client_status: ClientStatus,
+    /// When the servers learned of that status.
+    pub status_since: Timestamp,
     pub client_description: String,
     pub task_states: BTreeMap<String, TaskState>,
-    /// The verdict for its deployment, once there is one.
+    /// The verdict for its deployment or, if it has none, by its group's `migrate` block.
     pub health: Option<Health>,
     pub stamps: Stamps,
 }
@@ -65,6 +79,14 @@ stored!(Allocation {
     20: task_states,
     21: health,
     22: stamps,
+    23: displaced,
+    24: force_reschedule,
+    25: no_shutdown_delay,
+    26: grant,
+    27: preempted,
+    28: preempted_by,
+    29: score,
+    30: status_since,
 });
 
 impl Allocation {
@@ -85,6 +107,54 @@ impl Allocation {
     pub fn port(&self, label: &str) -> Option<&AllocatedPort> {
         self.ports.iter().find(|port| port.label == label)
     }
+
+    pub fn is_healthy(&self) -> bool {
+        self.is_live() && self.health.is_some_and(|health| health.healthy)
+    }
+
+    /// What one of its tasks may use.
+    pub fn resources_of(&self, task: &Task) -> TaskResources<'_> {
+        let earlier = self.task_group().tasks.iter().take_while(|earlier| earlier.name != task.name);
+        let first = earlier.map(|earlier| earlier.resources.cores as usize).sum();
+        let asked = &task.resources;
+        TaskResources {
+            cpu_mhz: asked.cpu + u64::from(asked.cores) * self.grant.mhz_per_core,
+            cores: self.grant.cores.get(first..first + asked.cores as usize).unwrap_or_default(),
+            memory_mb: asked.memory_mb,
+            memory_max_mb: if self.grant.memory_max { asked.memory_max_mb } else { 0 },
+        }
+    }
+
+    /// What it reserves on its node while it is live.
+    pub fn size(&self) -> Capacity {
+        self.grant.added_to(Capacity::of_group(self.task_group()))
+    }
+}
+
+/// What the scheduler gave an allocation, beyond what its group spells out.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Grant {
+    /// The cores that are its alone, in the order of its tasks.
+    pub cores: Vec<u16>,
+    pub mhz_per_core: u64,
+    /// Whether its tasks' `memory_max` applies.
+    pub memory_max: bool,
+}
+stored!(Grant { 1: cores, 2: mhz_per_core, 3: memory_max });
+
+impl Grant {
+    pub fn added_to(&self, asked: Capacity) -> Capacity {
+        asked + Capacity { cpu_mhz: self.cores.len() as u64 * self.mhz_per_core, ..Capacity::default() }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct TaskResources<'a> {
+    pub cpu_mhz: u64,
+    pub cores: &'a [u16],
+    pub memory_mb: u64,
+    /// The hard limit: 0 for the same as `memory_mb`, -1 for none.
+    pub memory_max_mb: i64,
 }
 
 named! {

@@ -79,3 +79,10 @@ stored!(GroupRollout {
     10: progress_deadline,
     11: require_progress_by,
 });
+
+impl GroupRollout {
+    /// Whether nothing but canaries may run the new version yet.
+    pub fn awaits_promotion(&self) -> bool {
+        self.desired_canaries > 0 && !self.promoted
+    }
+}

@@ -82,6 +82,11 @@ named! {
         5: AllocFailure = "alloc-failure",
         6: QueuedAllocs = "queued-allocs",
         7: DeploymentWatcher = "deployment-watcher",
+        20: NodeDrain = "node-drain",
+        21: AllocStop = "alloc-stop",
+        22: Preemption = "preemption",
+        23: Reconnect = "reconnect",
+        24: DisconnectTimeout = "max-disconnect-timeout",
     }
 }
 

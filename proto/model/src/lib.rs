@@ -10,6 +10,7 @@ pub mod json;
 mod member;
 mod named;
 mod node;
+mod scheduling;
 mod spelling;
 mod stamps;
 pub mod stored;
@@ -25,6 +26,7 @@ pub use ids::*;
 pub use member::Member;
 pub use named::UnknownName;
 pub use node::*;
+pub use scheduling::*;
 #[doc(hidden)]
 pub use serde;
 pub use spelling::closest;

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::net::{IpAddr, Ipv4Addr};
+use std::ops::{Add, Sub};
 use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{Index, NodeId, NodeSecret, Rfc3339, Stamps, Timestamp, named, stored};
+use crate::job::TaskGroup;
+use crate::{Duration, Index, NodeId, NodeSecret, Rfc3339, Stamps, Timestamp, named, stored};
 
 /// A node as the servers know it.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -16,10 +18,22 @@ pub struct Node {
     pub status: NodeStatus,
     pub status_updated_at: Timestamp,
     pub eligibility: Eligibility,
+    pub drain: Option<Drain>,
+    pub last_drain: Option<DrainRecord>,
     pub events: VecDeque<NodeEvent>,
     pub stamps: Stamps,
 }
-stored!(Node { 1: info, 2: secret, 3: status, 4: status_updated_at, 5: eligibility, 6: events, 7: stamps });
+stored!(Node {
+    1: info,
+    2: secret,
+    3: status,
+    4: status_updated_at,
+    5: eligibility,
+    6: events,
+    7: stamps,
+    8: drain,
+    9: last_drain
+});
 
 impl Node {
     pub fn id(&self) -> NodeId {
@@ -37,6 +51,37 @@ named! {
 
 named! {
     pub enum Eligibility { 1: Eligible = "eligible", 2: Ineligible = "ineligible" }
+}
+
+/// An order to move all work off a node.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Drain {
+    /// How long work may take to leave before it is stopped. Zero is for ever, and less is not at all.
+    pub deadline: Duration,
+    pub ignore_system_jobs: bool,
+    pub started_at: Timestamp,
+}
+stored!(Drain { 1: deadline, 2: ignore_system_jobs, 3: started_at });
+
+impl Drain {
+    pub fn forced_at(&self) -> Option<Timestamp> {
+        (!self.deadline.is_zero()).then(|| self.started_at + self.deadline)
+    }
+}
+
+/// How a node's latest drain went.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct DrainRecord {
+    pub started_at: Rfc3339,
+    pub updated_at: Rfc3339,
+    pub status: DrainStatus,
+    pub meta: BTreeMap<String, String>,
+}
+stored!(DrainRecord { 1: started_at, 2: updated_at, 3: status, 4: meta });
+
+named! {
+    pub enum DrainStatus { 1: Draining = "draining", 2: Complete = "complete", 3: Canceled = "canceled" }
 }
 
 /// What a client says of its machine. It holds no time and no measurement that drifts, so that a client that comes
@@ -57,6 +102,10 @@ pub struct NodeInfo {
     /// The part of `total` that is not for tasks.
     pub reserved: Capacity,
     pub cores: u16,
+    /// The cores, of those from 0 up to `cores`, that no task may have to itself.
+    pub reserved_cores: BTreeSet<u16>,
+    /// The most allocations that it takes at once.
+    pub max_allocs: Option<u32>,
     pub networks: Vec<NodeNetwork>,
     /// The first and the last.
     pub dynamic_ports: (u16, u16),
@@ -78,7 +127,16 @@ stored!(NodeInfo {
     13: networks,
     14: dynamic_ports,
     15: host_volumes,
+    16: reserved_cores,
+    17: max_allocs,
 });
+
+impl NodeInfo {
+    /// What all its tasks together may reserve.
+    pub fn for_tasks(&self) -> Capacity {
+        self.total - self.reserved
+    }
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Capacity {
@@ -87,6 +145,61 @@ pub struct Capacity {
     pub disk_mb: u64,
 }
 stored!(Capacity { 1: cpu_mhz, 2: memory_mb, 3: disk_mb });
+
+impl Capacity {
+    /// What one allocation of a group needs, apart from whole cores. Tasks that never run together share their room.
+    pub fn of_group(group: &TaskGroup) -> Self {
+        use crate::job::{Hook, Lifecycle};
+        let [mut throughout, mut before, mut main, mut after] = [Self::default(); 4];
+        for task in &group.tasks {
+            let phase = match task.lifecycle {
+                Some(Lifecycle { hook: Hook::Prestart, sidecar: true }) => &mut throughout,
+                Some(Lifecycle { hook: Hook::Prestart, sidecar: false }) => &mut before,
+                Some(Lifecycle { hook: Hook::Poststop, .. }) => &mut after,
+                Some(Lifecycle { hook: Hook::Poststart, .. }) | None => &mut main,
+            };
+            let memory_mb = task.resources.memory_mb.saturating_add(task.resources.secrets_mb);
+            *phase = *phase + Self { cpu_mhz: task.resources.cpu, memory_mb, disk_mb: 0 };
+        }
+        let busiest = main.combine(before, u64::max).combine(after, u64::max);
+        Self { disk_mb: group.ephemeral_disk.size_mb, ..throughout + busiest }
+    }
+
+    /// The first dimension in which this is more than `room`.
+    pub fn exceeds(self, room: Self) -> Option<&'static str> {
+        if self.cpu_mhz > room.cpu_mhz {
+            Some("cpu")
+        } else if self.memory_mb > room.memory_mb {
+            Some("memory")
+        } else {
+            (self.disk_mb > room.disk_mb).then_some("disk")
+        }
+    }
+
+    fn combine(self, other: Self, how: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            cpu_mhz: how(self.cpu_mhz, other.cpu_mhz),
+            memory_mb: how(self.memory_mb, other.memory_mb),
+            disk_mb: how(self.disk_mb, other.disk_mb),
+        }
+    }
+}
+
+impl Add for Capacity {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_add)
+    }
+}
+
+impl Sub for Capacity {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        self.combine(other, u64::saturating_sub)
+    }
+}
 
 /// An address that ports are given out on.
 #[derive(Debug, Clone, PartialEq)]

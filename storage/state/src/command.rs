@@ -7,8 +7,11 @@ use troupe_model::{EvalId, Id, Index, JobKey, Timestamp, stored};
 use crate::State;
 use crate::allocs::AllocCommand;
 use crate::cluster::ClusterCommand;
+use crate::deployments::DeploymentCommand;
 use crate::jobs::JobCommand;
 use crate::nodes::NodeCommand;
+use crate::plans::Plans;
+use crate::scheduling::SchedulingCommand;
 use crate::variables::VariableCommand;
 
 /// A command, with all that applying it may not find out for itself.
@@ -29,8 +32,14 @@ pub enum Command {
     Node(NodeCommand),
     Alloc(AllocCommand),
     Variable(VariableCommand),
+    Plans(Plans),
+    Deployment(DeploymentCommand),
+    Scheduling(SchedulingCommand),
 }
-stored!(enum Command { 1: Nothing, 2: Cluster(it), 3: Job(it), 4: Node(it), 5: Alloc(it), 6: Variable(it) });
+stored!(enum Command {
+    1: Nothing, 2: Cluster(it), 3: Job(it), 4: Node(it), 5: Alloc(it), 6: Variable(it), 7: Plans(it), 8: Deployment(it),
+    9: Scheduling(it),
+});
 
 pub type Outcome = Result<Applied, Refusal>;
 
@@ -91,6 +100,9 @@ impl State {
             Command::Node(command) => command.apply(&mut tx),
             Command::Alloc(command) => command.apply(&mut tx),
             Command::Variable(command) => command.apply(&mut tx),
+            Command::Plans(command) => command.apply(&mut tx),
+            Command::Deployment(command) => command.apply(&mut tx),
+            Command::Scheduling(command) => command.apply(&mut tx),
         }?;
         tx.settle_job_statuses();
         Ok(Applied { index, evals: tx.new_evals })

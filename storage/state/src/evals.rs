@@ -1,7 +1,9 @@
 //! Evaluations. They are made in the same step as the change that calls for them, so none is ever lost.
 
+use std::collections::BTreeSet;
+
 use troupe_model::job::Job;
-use troupe_model::{EvalId, Evaluation, Trigger};
+use troupe_model::{EvalId, Evaluation, JobKey, Trigger};
 
 use crate::command::Transaction;
 use crate::table::stamped;
@@ -24,10 +26,24 @@ impl Record for Evaluation {
 impl Transaction<'_> {
     /// Asks the scheduler to look at a job, unless it is one that only launches others.
     pub fn evaluate(&mut self, job: &Job, trigger: Trigger) {
-        if job.is_template() {
-            return;
+        if !job.is_template() {
+            let eval = self.new_eval(job, trigger);
+            self.new_evals.push(eval.id);
+            self.put_eval(eval);
         }
-        let eval = Evaluation {
+    }
+
+    /// Evaluates each of these jobs once, if it still exists.
+    pub fn evaluate_jobs(&mut self, keys: impl IntoIterator<Item = JobKey>, trigger: Trigger) {
+        for key in keys.into_iter().collect::<BTreeSet<_>>() {
+            if let Ok(job) = self.existing_job(&key) {
+                self.evaluate(&job, trigger);
+            }
+        }
+    }
+
+    pub(crate) fn new_eval(&mut self, job: &Job, trigger: Trigger) -> Evaluation {
+        Evaluation {
             id: self.new_id(),
             job: job.key(),
             kind: job.kind,
@@ -35,9 +51,7 @@ impl Transaction<'_> {
             job_modify_index: job.job_modify_index,
             triggered_by: trigger,
             ..Evaluation::default()
-        };
-        self.new_evals.push(eval.id);
-        self.put_eval(eval);
+        }
     }
 
     pub fn put_eval(&mut self, eval: Evaluation) {

@@ -1,10 +1,13 @@
 //! The list of tables.
 
 use troupe_model::stored::{Reader, Writer};
-use troupe_model::{Allocation, DecodeError, Deployment, Evaluation, Index, Node, ServiceEntry, Stored};
+use troupe_model::{
+    Allocation, DecodeError, Deployment, Evaluation, Index, Node, NodePool, SchedulerConfig, ServiceEntry, Stored,
+};
 
 use crate::cluster::{Cluster, Server};
 use crate::jobs::{JobHead, JobVersion};
+use crate::loads::NodeLoad;
 use crate::summaries::JobSummary;
 use crate::variables::{Key, Lock, Variable};
 use crate::{Record, Table, Topic};
@@ -77,4 +80,10 @@ tables! {
     11: variables: Variable,
     12: locks: Lock,
     13: keys: Key,
+    /// A row for each node that has live allocations.
+    14: loads: NodeLoad,
+    /// Those that are not built in.
+    15: node_pools: NodePool,
+    /// One row, once anything is set.
+    16: scheduler: SchedulerConfig,
 }

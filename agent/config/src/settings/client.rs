@@ -259,7 +259,8 @@ impl TemplateConfig {
     fn read(block: &mut Section) -> Self {
         let denied = block.get("function_denylist").or(block.get("function_blacklist"));
         Self {
-            function_denylist: denied.unwrap_or_else(|| ["plugin", "executeTemplate", "writeToFile"].map(Into::into).into()),
+            function_denylist: denied
+                .unwrap_or_else(|| ["plugin", "executeTemplate", "writeToFile"].map(Into::into).into()),
             disable_file_sandbox: block.or("disable_file_sandbox", false),
             wait: block.block("wait", Wait::read),
             wait_bounds: block.block("wait_bounds", Wait::read),

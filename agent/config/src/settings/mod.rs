@@ -71,7 +71,10 @@ impl Config {
         let server = root.block("server", ServerConfig::read);
         let client = root.block("client", ClientConfig::read);
         if !server.enabled && !client.enabled {
-            root.error("server.enabled", "an agent must be a server or a client: set this or client.enabled, or use -dev");
+            root.error(
+                "server.enabled",
+                "an agent must be a server or a client: set this or client.enabled, or use -dev",
+            );
         }
         let data_dir: Option<PathBuf> = root.get("data_dir");
         match &data_dir {
@@ -108,9 +111,14 @@ impl Config {
 
     /// The names of the settings that differ and that a reload cannot apply.
     pub fn needs_restart(old: &Self, new: &Self) -> Vec<String> {
-        let reloadable = |name: &str| RELOADABLE.iter().any(|above| format!("{name}.").starts_with(&format!("{above}.")));
+        let reloadable =
+            |name: &str| RELOADABLE.iter().any(|above| format!("{name}.").starts_with(&format!("{above}.")));
         let names: BTreeSet<_> = old.values.keys().chain(new.values.keys()).collect();
-        names.into_iter().filter(|&name| old.values.get(name) != new.values.get(name) && !reloadable(name)).cloned().collect()
+        names
+            .into_iter()
+            .filter(|&name| old.values.get(name) != new.values.get(name) && !reloadable(name))
+            .cloned()
+            .collect()
     }
 
     /// The config in force after a reload: this one, with what can be applied of `new`.

@@ -84,7 +84,8 @@ impl Bind {
     /// Says what strangers could do, if they could reach a listener.
     fn exposure(&self, is_server: bool) -> Option<String> {
         let exposed = |address: &&SocketAddr| !address.ip().to_canonical().is_loopback();
-        let api = self.http.iter().find(exposed).map(|address| format!("run jobs through {address} (`acl` guards that)"));
+        let api =
+            self.http.iter().find(exposed).map(|address| format!("run jobs through {address} (`acl` guards that)"));
         let peers = [&self.rpc, &self.serf].into_iter().find(exposed).filter(|_| is_server);
         let peers = peers.map(|address| format!("join the cluster at {address} (mutual `tls` guards that)"));
         let dangers: Vec<_> = api.into_iter().chain(peers).collect();

@@ -124,7 +124,9 @@ impl Parser<'_> {
             _ if self.json => return Err(self.expected(&format!("`:` after `{key}`"))),
             Token::Mark('{') => Value::Object(self.object(depth)?),
             Token::Word(_) | Token::Text(_) => Value::Object(vec![self.item(self.deeper(depth)?, true)?]),
-            _ if is_label => return Err(SyntaxError { line, message: format!("`{key}` needs `=` before it, or `{{` after") }),
+            _ if is_label => {
+                return Err(SyntaxError { line, message: format!("`{key}` needs `=` before it, or `{{` after") });
+            }
             _ => return Err(self.expected(&format!("`=` or `{{` after `{key}`"))),
         };
         Ok(Item { key, line, value })
