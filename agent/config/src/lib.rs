@@ -41,7 +41,8 @@ impl From<String> for ConfigError {
 /// Reads the config of an agent that is about to start or reload. Refuses one that is unsafe, or that relies on a
 /// feature that Troupe lacks.
 pub fn load(flags: &AgentFlags) -> Result<Loaded, ConfigError> {
-    let (config, Findings { mut errors, refusals, notices, .. }) = read(flags)?;
+    let (config, Findings { mut errors, refusals, notices, .. }) =
+        read(flags, Findings { uses_dns: true, ..Findings::default() })?;
     errors.extend(refusals);
     if errors.is_empty() { Ok(Loaded { config, notices }) } else { Err(ConfigError(errors)) }
 }
@@ -50,15 +51,14 @@ pub fn load(flags: &AgentFlags) -> Result<Loaded, ConfigError> {
 /// an agent from starting on this machine.
 pub fn validate(paths: &[PathBuf]) -> Result<Vec<String>, ConfigError> {
     let (_, Findings { errors, refusals, notices, .. }) =
-        read(&AgentFlags { config: paths.to_vec(), ..AgentFlags::default() })?;
+        read(&AgentFlags { config: paths.to_vec(), ..AgentFlags::default() }, Findings::default())?;
     if !errors.is_empty() {
         return Err(ConfigError(errors));
     }
     Ok(refusals.into_iter().map(|why| format!("an agent would not start here: {why}")).chain(notices).collect())
 }
 
-fn read(flags: &AgentFlags) -> Result<(Config, Findings), ConfigError> {
-    let mut findings = Findings::default();
+fn read(flags: &AgentFlags, mut findings: Findings) -> Result<(Config, Findings), ConfigError> {
     let mut config = Section::read_root(layers::merged(flags)?, &mut findings, |root| Config::read(root, flags.dev));
     config.values = std::mem::take(&mut findings.values);
     Ok((config, findings))

@@ -11,6 +11,8 @@ use crate::unsupported::{self, Verdict};
 
 #[derive(Default)]
 pub(crate) struct Findings {
+    /// Whether host names may be looked up. Checking a file sends nothing anywhere.
+    pub uses_dns: bool,
     /// The config is malformed.
     pub errors: Vec<String>,
     /// The config is well-formed, but an agent must not start with it here.
@@ -95,6 +97,10 @@ impl<'a> Section<'a> {
     /// Whether `key` is set and has not been read yet.
     pub fn has(&self, key: &str) -> bool {
         self.entries.contains_key(key)
+    }
+
+    pub fn uses_dns(&self) -> bool {
+        self.findings.uses_dns
     }
 
     fn keys(&self) -> Vec<String> {

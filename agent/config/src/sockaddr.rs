@@ -155,7 +155,7 @@ fn filter(mut list: Vec<Address>, by: &str, wanted: &str, keep: bool) -> Result<
             ("type", "ipv4") => within("0.0.0.0/0"),
             ("type", "ipv6") => within("::/0"),
             ("size", bits) => {
-                let bits = bits.parse().ok()?;
+                let bits: u8 = bits.parse().ok()?;
                 Box::new(move |address| address.net.prefix_len() == bits)
             }
             ("flag", "up") => flagged(InterfaceFlags::IFF_UP),

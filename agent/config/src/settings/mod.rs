@@ -71,7 +71,7 @@ impl Config {
         let server = root.block("server", ServerConfig::read);
         let client = root.block("client", ClientConfig::read);
         if !server.enabled && !client.enabled {
-            root.error(
+            root.refuse(
                 "server.enabled",
                 "an agent must be a server or a client: set this or client.enabled, or use -dev",
             );

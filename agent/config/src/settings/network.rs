@@ -129,7 +129,12 @@ fn render(block: &mut Section, key: &str, text: &str) -> Option<String> {
 fn resolved(block: &mut Section, key: &str, port: u16) -> Vec<SocketAddr> {
     let mut addresses = Vec::new();
     for host in rendered(block, key).unwrap_or_default().split_whitespace() {
-        match with_port(host, port).to_socket_addrs().map(|found| found.min_by_key(SocketAddr::is_ipv6)) {
+        let address = with_port(host, port);
+        if !block.uses_dns() && address.parse::<SocketAddr>().is_err() {
+            block.notice(key, format!("{host:?} is not an IP address, so the agent will look it up as a name"));
+            continue;
+        }
+        match address.to_socket_addrs().map(|found| found.min_by_key(SocketAddr::is_ipv6)) {
             Ok(found) => addresses.extend(found.filter(|address| !addresses.contains(address))),
             Err(why) => block.refuse(key, format!("cannot resolve {host:?}: {why}")),
         }
