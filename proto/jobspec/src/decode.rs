@@ -83,7 +83,12 @@ impl Decoder<'_> {
     }
 
     /// Visits a body's attributes and blocks, with its `dynamic` blocks expanded.
-    fn each_entry(&mut self, body: &Body, scope: Scope<'_>, visit: &mut dyn FnMut(&mut Self, Entry<'_>) -> Fallible<()>) {
+    fn each_entry(
+        &mut self,
+        body: &Body,
+        scope: Scope<'_>,
+        visit: &mut dyn FnMut(&mut Self, Entry<'_>) -> Fallible<()>,
+    ) {
         for item in &body.0 {
             if self.problems.is_full() || self.evaluator.budget().is_spent() {
                 return;
@@ -105,11 +110,19 @@ impl Decoder<'_> {
         self.evaluator.budget().spend(2 * value.weight() + name.text.len()).at(expr.span).map(|()| value)
     }
 
-    fn attribute(&mut self, field: &Field, name: &Word, expr: &Expr, scope: Scope<'_>, draft: &mut Draft) -> Fallible<()> {
+    fn attribute(
+        &mut self,
+        field: &Field,
+        name: &Word,
+        expr: &Expr,
+        scope: Scope<'_>,
+        draft: &mut Draft,
+    ) -> Fallible<()> {
         if let Some(shape) = field.2.shape() {
             self.evaluator.budget().spend(4 * expr.span.range().len()).at(expr.span)?;
             let blocks = expr.as_blocks(name, usize::from(shape.label.is_some()));
-            let blocks = blocks.ok_or_else(|| Problem::at(name.span, format!("{0} is a block: write {0} {{ … }}", field.0)))?;
+            let blocks =
+                blocks.ok_or_else(|| Problem::at(name.span, format!("{0} is a block: write {0} {{ … }}", field.0)))?;
             return blocks.iter().try_for_each(|block| self.inner_block(field, Instance::of(block, scope), draft));
         }
         let value = self.value(name, expr, scope)?;
@@ -150,7 +163,8 @@ impl Decoder<'_> {
         self.each_entry(block.body, block.scope, &mut |decoder, entry| match entry {
             Entry::Attribute(name, expr) => {
                 let value = decoder.value(name, expr, block.scope)?;
-                let json = convert_entry(kind, &value).map_err(|error| format!("{}: {error}", name.text)).at(expr.span)?;
+                let json =
+                    convert_entry(kind, &value).map_err(|error| format!("{}: {error}", name.text)).at(expr.span)?;
                 place.add_key(name);
                 match value {
                     // In HCL1, `mount = { … }` is a block, and may be repeated.
@@ -163,7 +177,8 @@ impl Decoder<'_> {
                 decoder.evaluator.budget().spend(size).at(inner.kind.span)?;
                 place.add_key(inner.kind);
                 let contents = Json::from(decoder.open_block(kind, inner, &mut Place::new(inner.kind.span)));
-                let wrap = |contents, label: &Word| Json::from_iter([(label.text.clone(), Json::Array(vec![contents]))]);
+                let wrap =
+                    |contents, label: &Word| Json::from_iter([(label.text.clone(), Json::Array(vec![contents]))]);
                 append(&mut object, &inner.kind.text, inner.labels.iter().rfold(contents, wrap), inner.kind.span)
             }
             Entry::Block(inner) => Err(Problem::at(inner.kind.span, format!("{} holds no blocks", block.kind.text))),

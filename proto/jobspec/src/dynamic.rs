@@ -28,7 +28,8 @@ impl<'a> Dynamic<'a> {
                 ("iterator", Item::Attribute { value: Expr { form: Form::Name(name), .. }, .. }) => iterator = name,
                 ("content", Item::Block(block)) if content.is_none() => content = Some(&block.body),
                 (other, _) => {
-                    let problem = Problem::at(item.name().span, format!("{other:?} is out of place in a dynamic block"));
+                    let problem =
+                        Problem::at(item.name().span, format!("{other:?} is out of place in a dynamic block"));
                     return Err(problem.help("it takes for_each, iterator (a bare name), labels and one content block"));
                 }
             }

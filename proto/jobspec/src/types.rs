@@ -36,7 +36,7 @@ impl Type {
             }
             _ => return Err(invalid()),
         };
-        let item = || inner.map_or(Ok(Self::Any), |inner| Self::read(inner)).map(Box::new);
+        let item = || inner.map_or(Ok(Self::Any), Self::read).map(Box::new);
         Ok(match (name, inner.map(|inner| &inner.form)) {
             ("any", None) => Self::Any,
             ("string", None) => Self::String,
@@ -45,9 +45,7 @@ impl Type {
             ("list", _) => Self::List(item()?),
             ("set", _) => Self::Set(item()?),
             ("map", _) => Self::Map(item()?),
-            ("tuple", Some(Form::List(items))) => {
-                Self::Tuple(items.iter().map(|item| Self::read(item)).collect::<Fallible<_>>()?)
-            }
+            ("tuple", Some(Form::List(items))) => Self::Tuple(items.iter().map(Self::read).collect::<Fallible<_>>()?),
             ("object", Some(Form::Object(attributes))) => {
                 let attribute = |(key, kind): &(Expr, Expr)| {
                     Ok((key.as_text().ok_or_else(invalid)?.to_owned(), Self::read_attribute(kind)?))
@@ -93,7 +91,8 @@ impl Type {
 
     pub fn convert(&self, value: &Value, budget: &Budget) -> Result<Value, String> {
         budget.spend(STEP)?;
-        let items = |kind: &Type| value.items()?.iter().map(|item| kind.convert(item, budget)).collect::<Result<Vec<_>, _>>();
+        let items =
+            |kind: &Type| value.items()?.iter().map(|item| kind.convert(item, budget)).collect::<Result<Vec<_>, _>>();
         let entry = |key: &String, kind: &Type, item: &Value| {
             budget.spend(key.len())?;
             kind.convert(item, budget).map(|item| (key.clone(), item)).map_err(|error| format!("{key}: {error}"))
@@ -105,9 +104,9 @@ impl Type {
             (Self::Bool, _) => value.boolean()?.into(),
             (Self::List(kind), _) => Value::list(items(kind)?),
             (Self::Set(kind), _) => budget.spend(value.weight()).and_then(|()| items(kind)).map(Value::set)?,
-            (Self::Map(kind), _) => {
-                Value::map(value.entries()?.iter().map(|(key, item)| entry(key, kind, item)).collect::<Result<Entries, _>>()?)
-            }
+            (Self::Map(kind), _) => Value::map(
+                value.entries()?.iter().map(|(key, item)| entry(key, kind, item)).collect::<Result<Entries, _>>()?,
+            ),
             (Self::Tuple(kinds), _) if value.items()?.len() != kinds.len() => {
                 return Err(format!("expected a list of {} items", kinds.len()));
             }

@@ -113,7 +113,8 @@ impl Variables {
             _ => Ok(text.into()),
         };
         let mut problems = Problems::default();
-        problems.note(value.and_then(|value| self.set(name, Span { start: 0, end: source.text.len() }, &value, budget)));
+        problems
+            .note(value.and_then(|value| self.set(name, Span { start: 0, end: source.text.len() }, &value, budget)));
         diagnostics.extend(&source, problems);
     }
 

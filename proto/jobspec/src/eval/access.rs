@@ -42,7 +42,11 @@ impl Evaluator<'_> {
     }
 
     fn member_names(&self, root: &str) -> Vec<&str> {
-        if root == "var" { self.variables.keys().map(String::as_str).collect() } else { self.locals.keys().copied().collect() }
+        if root == "var" {
+            self.variables.keys().map(String::as_str).collect()
+        } else {
+            self.locals.keys().copied().collect()
+        }
     }
 
     fn members(&self, root: &str, span: Span) -> Fallible<Value> {

@@ -129,7 +129,9 @@ impl<'a> Evaluator<'a> {
         let (chosen, other) = if self.condition(condition, scope)? { (if_true, if_false) } else { (if_false, if_true) };
         match self.evaluate(chosen, scope)? {
             // The two results have one type, so a string on the other side makes this one a string.
-            value @ (Value::Bool(_) | Value::Number(_)) if matches!(self.evaluate(other, scope), Ok(Value::String(_))) => {
+            value @ (Value::Bool(_) | Value::Number(_))
+                if matches!(self.evaluate(other, scope), Ok(Value::String(_))) =>
+            {
                 value.text().map(Value::from).at(chosen.span)
             }
             value => Ok(value),
@@ -196,7 +198,8 @@ impl<'a> Evaluator<'a> {
             _ => {}
         }
         let function = functions::find(&name.text).ok_or_else(|| {
-            Problem::at(name.span, format!("there is no function {:?}", name.text)).suggest(&name.text, functions::names())
+            Problem::at(name.span, format!("there is no function {:?}", name.text))
+                .suggest(&name.text, functions::names())
         })?;
         let mut values = self.each(args, scope)?;
         if spread && let Some(last) = values.pop() {

@@ -90,7 +90,8 @@ fn index(call: &Call<'_>) -> Outcome {
 
 fn range(call: &Call<'_>) -> Outcome {
     let numbers = call.args.iter().map(Value::number).collect::<Result<Vec<_>, _>>()?;
-    let (mut next, end) = if let [start, end, ..] = numbers[..] { (start, end) } else { (Number::Whole(0), numbers[0]) };
+    let (mut next, end) =
+        if let [start, end, ..] = numbers[..] { (start, end) } else { (Number::Whole(0), numbers[0]) };
     let towards = end.compare(next);
     let step = numbers.get(2).copied().unwrap_or(Number::Whole(if towards.is_lt() { -1 } else { 1 }));
     if towards.is_ne() && step.compare(Number::Whole(0)) != towards {

@@ -42,7 +42,8 @@ fn rsadecrypt(call: &Call<'_>) -> Outcome {
     call.budget.spend(1 << 20)?;
     let secret = STANDARD.decode(call.text(0)?.trim()).map_err(describe)?;
     let pem: String = call.text(1)?.lines().map(str::trim).filter(|line| !line.starts_with('-')).collect();
-    let key = STANDARD.decode(pem).ok().and_then(|der| rsa_key(&der)).ok_or("the key is not an RSA private key in PEM")?;
+    let key =
+        STANDARD.decode(pem).ok().and_then(|der| rsa_key(&der)).ok_or("the key is not an RSA private key in PEM")?;
     let mut buffer = vec![0; key.min_output_size()];
     let plain = key.decrypt(&secret, &mut buffer).map_err(|_| "the key does not decrypt the text")?;
     str::from_utf8(plain).map(Value::from).map_err(describe)

@@ -53,7 +53,9 @@ fn render(found: &Captures<'_>, arg: &Value) -> Result<String, String> {
         ("t", _) => ("", arg.boolean()?.to_string()),
         ("s", _) => ("", shortened()?),
         ("q", _) => ("", json_text(&shortened()?.into())),
-        ("b" | "d" | "o" | "x" | "X" | "e" | "E" | "f" | "g" | "G", _) => signed(arg.number()?, verb, precision, flags)?,
+        ("b" | "d" | "o" | "x" | "X" | "e" | "E" | "f" | "g" | "G", _) => {
+            signed(arg.number()?, verb, precision, flags)?
+        }
         _ => return Err(format!("{:?} is not a verb", &found[0])),
     };
     let missing = width.saturating_sub(sign.len() + body.chars().count());

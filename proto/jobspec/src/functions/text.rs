@@ -101,7 +101,11 @@ fn title(call: &Call<'_>) -> Outcome {
     let mut result = String::new();
     let mut in_word = false;
     for letter in call.text(0)?.chars() {
-        if in_word { result.push(letter) } else { result.extend(letter.to_uppercase()) }
+        if in_word {
+            result.push(letter)
+        } else {
+            result.extend(letter.to_uppercase())
+        }
         in_word = letter.is_alphanumeric() || letter == '_' || !(letter.is_ascii() || letter.is_whitespace());
     }
     Ok(result.into())

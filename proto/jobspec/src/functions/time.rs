@@ -18,7 +18,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
 fn moment(call: &Call<'_>, index: usize) -> Result<ZonedDateTime, String> {
     let text = call.text(index)?;
     let offset = Pieces::parse(&*text).ok().and_then(|pieces| pieces.to_numeric_offset());
-    let time = text.parse::<Timestamp>().map_err(|_| format!("{text:?} is not a time such as \"2030-01-02T15:04:05Z\""))?;
+    let time =
+        text.parse::<Timestamp>().map_err(|_| format!("{text:?} is not a time such as \"2030-01-02T15:04:05Z\""))?;
     Ok(time.to_zoned_datetime(TimeZone::fixed(offset.unwrap_or(Offset::UTC))))
 }
 

@@ -136,7 +136,11 @@ impl Writer {
         self.quoted(key, None);
         self.0.push(':');
         let inner = if matches!(item, Value::Map(_)) { indent + 2 } else { indent };
-        if item.pairs().is_ok_and(|mut pairs| pairs.next().is_some()) { self.new_line(inner) } else { self.0.push(' ') }
+        if item.pairs().is_ok_and(|mut pairs| pairs.next().is_some()) {
+            self.new_line(inner)
+        } else {
+            self.0.push(' ')
+        }
         self.node(item, inner, indent + 2);
     }
 

@@ -145,7 +145,8 @@ impl Cursor<'_> {
 
     fn number_since(&self, start: usize) -> Fallible<Expr> {
         let span = self.since(start);
-        let number = Number::parse(&self.text[span.range()]).ok_or_else(|| Problem::at(span, "this number is too large"));
+        let number =
+            Number::parse(&self.text[span.range()]).ok_or_else(|| Problem::at(span, "this number is too large"));
         Ok(Expr { span, form: Form::Literal(number?.into()) })
     }
 
@@ -210,7 +211,9 @@ impl Cursor<'_> {
             return Ok(key);
         }
         if written.starts_with("var.") || written.starts_with("local.") {
-            return Err(Problem::at(key.span, "this key is ambiguous").help(format!("write ({written}) or \"{written}\"")));
+            return Err(
+                Problem::at(key.span, "this key is ambiguous").help(format!("write ({written}) or \"{written}\""))
+            );
         }
         Ok(Expr { span: key.span, form: Form::Literal(written.into()) })
     }

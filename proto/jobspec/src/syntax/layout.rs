@@ -75,7 +75,8 @@ impl Line {
             [code @ .., last] if !code.is_empty() && is_comment(last) => (code, Some((*last).to_owned())),
             _ => (tokens, None),
         };
-        let equals = code.iter().position(|token| *token == "=").filter(|at| *at > 0 && net_brackets(&code[*at..]) == 0);
+        let equals =
+            code.iter().position(|token| *token == "=").filter(|at| *at > 0 && net_brackets(&code[*at..]) == 0);
         let (lead, assignment) = code.split_at(equals.unwrap_or(code.len()));
         Self { text: indent + &spaced(lead), assignment: equals.map(|_| spaced(assignment)), comment }
     }

@@ -9,8 +9,8 @@ mod template;
 
 use std::borrow::Cow;
 
-pub use self::layout::tidy;
 use self::cursor::Cursor;
+pub use self::layout::tidy;
 use crate::diagnostics::{Fallible, Span};
 use crate::value::Value;
 
@@ -62,7 +62,11 @@ pub enum Form {
     Object(Vec<(Expr, Expr)>),
     Name(String),
     /// With `spread`, the last argument is a list of further arguments.
-    Call { name: Word, args: Vec<Expr>, spread: bool },
+    Call {
+        name: Word,
+        args: Vec<Expr>,
+        spread: bool,
+    },
     Access(Box<Expr>, Vec<(Step, Span)>),
     Negate(Box<Expr>),
     Not(Box<Expr>),
@@ -139,7 +143,9 @@ impl Item {
     pub fn as_blocks(&self, labels: usize) -> Option<Vec<Cow<'_, Block>>> {
         match self {
             Self::Block(block) => Some(vec![Cow::Borrowed(block)]),
-            Self::Attribute { name, value } => Some(value.as_blocks(name, labels)?.into_iter().map(Cow::Owned).collect()),
+            Self::Attribute { name, value } => {
+                Some(value.as_blocks(name, labels)?.into_iter().map(Cow::Owned).collect())
+            }
         }
     }
 }
@@ -179,7 +185,10 @@ impl Expr {
     fn as_body(&self) -> Option<Body> {
         let Form::Object(entries) = &self.form else { return None };
         let attribute = |(key, value): &(Expr, Expr)| {
-            Some(Item::Attribute { name: Word { text: key.as_text()?.to_owned(), span: key.span }, value: value.clone() })
+            Some(Item::Attribute {
+                name: Word { text: key.as_text()?.to_owned(), span: key.span },
+                value: value.clone(),
+            })
         };
         entries.iter().filter(|(key, _)| key.as_text() != Some("//")).map(attribute).collect::<Option<_>>().map(Body)
     }

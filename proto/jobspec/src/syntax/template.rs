@@ -158,7 +158,8 @@ impl Cursor<'_> {
     }
 
     fn hex(&mut self, length: usize) -> Option<u32> {
-        let digits = self.rest().get(..length).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
+        let digits =
+            self.rest().get(..length).filter(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()))?;
         self.at += length;
         u32::from_str_radix(digits, 16).ok()
     }
