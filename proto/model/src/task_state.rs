@@ -22,6 +22,12 @@ pub struct TaskState {
 }
 stored!(TaskState { 1: state, 2: failed, 3: restarts, 4: last_restart, 5: started_at, 6: finished_at, 7: events });
 
+impl TaskEvent {
+    pub fn new(kind: TaskEventKind, time: Timestamp, message: impl Into<String>) -> Self {
+        Self { kind, time, display_message: message.into(), ..Self::default() }
+    }
+}
+
 impl TaskState {
     pub fn record(&mut self, event: TaskEvent) {
         if self.events.len() >= EVENTS_KEPT {
@@ -64,5 +70,14 @@ named! {
         11: NotRestarting = "Not Restarting",
         12: SiblingTaskFailed = "Sibling Task Failed",
         13: AllocUnhealthy = "Alloc Unhealthy",
+        14: LeaderTaskDead = "Leader Task Dead",
+        15: MainTasksDead = "Main Tasks Dead",
+        16: Signaling = "Signaling",
+        17: DownloadingArtifacts = "Downloading Artifacts",
+        18: FailedArtifactDownload = "Failed Artifact Download",
+        19: Template = "Template",
+        20: HookMessage = "Task hook message",
+        21: HookFailed = "Task hook failed",
+        22: ShutdownDelay = "Waiting for shutdown delay",
     }
 }

@@ -1,0 +1,190 @@
+//! A task's environment, and the filling in of `${…}` at run time.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use troupe_drivers::RunSpec;
+use troupe_model::job::Task;
+use troupe_model::{Allocation, NodeInfo, Value};
+
+use crate::Settings;
+use crate::folders::{self, Layout};
+
+const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// What `${…}` can name: variables, and facts about the node.
+#[derive(Clone)]
+pub struct Env {
+    pub variables: BTreeMap<String, String>,
+    node: Arc<NodeInfo>,
+    region: String,
+}
+
+impl Env {
+    /// What a group's services see.
+    pub fn of_group(alloc: &Allocation, node: Arc<NodeInfo>, settings: &Settings) -> Self {
+        let mut env = Self { variables: BTreeMap::new(), node, region: settings.region.clone() };
+        env.describe(alloc);
+        env.add_meta(alloc.job.meta.iter().chain(&alloc.task_group().meta));
+        env
+    }
+
+    /// What a task sees, apart from what its templates add.
+    pub fn of_task(alloc: &Allocation, task: &Task, layout: &Layout, node: Arc<NodeInfo>, settings: &Settings) -> Self {
+        let mut env = Self { variables: settings.host_env.clone(), node, region: settings.region.clone() };
+        // The driver fills in those of the task's own user.
+        let is_the_agents = |name: &str| match name {
+            "HOME" | "USER" | "LOGNAME" => layout.own_root || !task.user.is_empty(),
+            "TMPDIR" => layout.own_root,
+            _ => false,
+        };
+        env.variables.retain(|name, _| !is_the_agents(name));
+        env.variables.entry("PATH".to_owned()).or_insert_with(|| USUAL_PATH.to_owned());
+        env.describe(alloc);
+
+        let seen = |path: &Path| layout.as_seen(path).display().to_string();
+        env.set("NOMAD_ALLOC_DIR", seen(Path::new(folders::SHARED)));
+        env.set("NOMAD_TASK_DIR", seen(&layout.task.join(folders::LOCAL)));
+        env.set("NOMAD_SECRETS_DIR", seen(&layout.task.join(folders::SECRETS)));
+        env.set("NOMAD_TASK_NAME", &task.name);
+        env.set("NOMAD_CPU_LIMIT", crate::task::cpu_mhz(task, &env.node));
+        env.set("NOMAD_MEMORY_LIMIT", task.resources.memory_mb);
+        if task.resources.memory_max_mb > 0 {
+            env.set("NOMAD_MEMORY_MAX_LIMIT", task.resources.memory_max_mb);
+        }
+        env.add_meta(alloc.job.meta_for(alloc.task_group(), task).iter());
+        let own: Vec<_> = task.env.iter().map(|(name, value)| (env.fill(name), env.fill(value))).collect();
+        own.into_iter().for_each(|(name, value)| env.set(&name, value));
+        env
+    }
+
+    /// What a running task was started with.
+    pub fn of_run(spec: &RunSpec, node: Arc<NodeInfo>, settings: &Settings) -> Self {
+        Self { variables: spec.env.clone(), node, region: settings.region.clone() }
+    }
+
+    fn describe(&mut self, alloc: &Allocation) {
+        let (id, job) = (alloc.id.to_string(), &alloc.job);
+        self.set("NOMAD_ALLOC_ID", &id);
+        self.set("NOMAD_SHORT_ALLOC_ID", &id[..8]);
+        self.set("NOMAD_ALLOC_NAME", alloc.name());
+        self.set("NOMAD_ALLOC_INDEX", alloc.index);
+        self.set("NOMAD_GROUP_NAME", &alloc.group);
+        self.set("NOMAD_JOB_ID", &job.id);
+        self.set("NOMAD_JOB_NAME", &job.name);
+        self.set("NOMAD_NAMESPACE", &job.namespace);
+        self.set("NOMAD_DC", self.node.datacenter.clone());
+        self.set("NOMAD_REGION", self.region.clone());
+        if !job.parent_id.is_empty() {
+            self.set("NOMAD_JOB_PARENT_ID", &job.parent_id);
+        }
+        for port in &alloc.ports {
+            let mut set = |kinds: &[&str], value: String| {
+                kinds.iter().for_each(|kind| self.set(&format!("NOMAD_{kind}_{}", port.label), &value));
+            };
+            set(&["IP", "HOST_IP", if port.host_ip.is_ipv4() { "IPv4" } else { "IPv6" }], port.host_ip.to_string());
+            set(&["ADDR", "HOST_ADDR"], SocketAddr::new(port.host_ip, port.value).to_string());
+            set(&["HOST_PORT"], port.value.to_string());
+            set(&["PORT", "ALLOC_PORT"], if port.to > 0 { port.to } else { port.value.into() }.to_string());
+        }
+    }
+
+    fn add_meta<'a>(&mut self, meta: impl Iterator<Item = (&'a String, &'a String)>) {
+        for (key, value) in meta {
+            let (key, value) = (self.fill(key), self.fill(value));
+            self.set(&format!("NOMAD_META_{}", key.to_uppercase()), &value);
+            self.set(&format!("NOMAD_META_{key}"), value);
+        }
+    }
+
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.variables.insert(variable_name(name), value.to_string());
+    }
+
+    pub fn get(&self, name: &str) -> Option<String> {
+        let node = &self.node;
+        let fact = match name.split_once('.') {
+            Some(("attr", key)) => node.attributes.get(key),
+            Some(("meta", key)) => node.meta.get(key),
+            Some(("env", key)) => self.variables.get(key),
+            Some(("node", "unique.id")) => return Some(node.id.to_string()),
+            Some(("node", "unique.name")) => Some(&node.name),
+            Some(("node", "datacenter")) => Some(&node.datacenter),
+            Some(("node", "class")) => Some(&node.class),
+            Some(("node", "pool")) => Some(&node.pool),
+            Some(("node", "region")) => Some(&self.region),
+            _ => None,
+        };
+        // `${HOME:-/root}` is for a shell, and does not name `HOME___root`.
+        fact.or_else(|| self.variables.get(&name.replace('-', "_"))).cloned()
+    }
+
+    /// What it does not know stays as it is written, for a shell to fill in.
+    pub fn fill(&self, text: &str) -> String {
+        let (mut filled, mut rest) = (String::new(), text);
+        while let Some((before, after)) = rest.split_once("${") {
+            filled.push_str(before);
+            let reference = after.find(['}', '$']).and_then(|end| Some((&after[..end], after[end..].strip_prefix('}')?)));
+            // `meta["a-b"]` is `meta.a-b`.
+            let look_up = |name: &str| self.get(&name.replace("[\"", ".").replace("\"]", ""));
+            let known = reference.and_then(|(name, later)| Some((look_up(name)?, later)));
+            let (value, later) = known.unwrap_or(("${".to_owned(), after));
+            filled.push_str(&value);
+            rest = later;
+        }
+        filled + rest
+    }
+
+    pub fn fill_all(&self, texts: &[String]) -> Vec<String> {
+        texts.iter().map(|text| self.fill(text)).collect()
+    }
+
+    /// In a driver's config, `$${` stands for a plain `${`.
+    pub fn fill_config(&self, config: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
+        config.iter().map(|(key, value)| (key.clone(), self.fill_value(value))).collect()
+    }
+
+    fn fill_value(&self, value: &Value) -> Value {
+        match value {
+            Value::String(text) => Value::String(text.split("$${").map(|part| self.fill(part)).collect::<Vec<_>>().join("${")),
+            Value::List(items) => Value::List(items.iter().map(|item| self.fill_value(item)).collect()),
+            Value::Map(entries) => Value::Map(self.fill_config(entries)),
+            other => other.clone(),
+        }
+    }
+}
+
+fn variable_name(text: &str) -> String {
+    text.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '.', "_")
+}
+
+#[cfg(test)]
+mod tests {
+    use troupe_model::AllocatedPort;
+
+    use super::*;
+    use crate::testing::state;
+
+    #[test]
+    fn references_are_filled_in_and_the_rest_is_left_for_a_shell() {
+        let mut alloc = Allocation::clone(&state("main").alloc);
+        alloc.ports = vec![AllocatedPort { label: "admin-ui".into(), value: 80, to: 8080, host_ip: "::1".parse().unwrap() }];
+        let node = NodeInfo { meta: [("a-b".into(), "${NOMAD_DC}".into())].into(), ..NodeInfo::default() };
+        let task = Task { env: [("CONF".into(), "${NOMAD_TASK_DIR}/conf".into())].into(), ..Task::default() };
+        let layout = Layout { root: "/data/id".into(), task: "web".into(), own_root: false };
+        let env = Env::of_task(&alloc, &task, &layout, Arc::new(node), &Settings::default());
+        for (written, filled) in [
+            ("${NOMAD_ALLOC_NAME} in ${node.region}", "job.g[0] in global"),
+            ("${NOMAD_PORT_admin-ui} ${NOMAD_ADDR_admin_ui}", "8080 [::1]:80"),
+            ("${CONF}", "/data/id/web/local/conf"),
+            ("${meta[\"a-b\"]}", "${NOMAD_DC}"),
+            ("${UNSET} ${CONF:-x} ${", "${UNSET} ${CONF:-x} ${"),
+            ("${UNSET:-${NOMAD_JOB_ID}}", "${UNSET:-job}"),
+        ] {
+            assert_eq!(env.fill(written), filled);
+        }
+        assert_eq!(env.fill_value(&Value::String("$${CONF}".into())), Value::String("${CONF}".into()));
+    }
+}

@@ -1,0 +1,57 @@
+//! The `fingerprint` actor: keeps the node's description up to date.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use troupe_drivers::Driver;
+use troupe_model::DriverInfo;
+use troupe_supervision::Scope;
+
+use crate::node::Node;
+
+/// How often to look for a driver that has come or gone, or an address that has changed.
+const EVERY: Duration = Duration::from_secs(30);
+
+pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
+    let mut changes = node.settings.clone();
+    loop {
+        let (settings, machine) = (changes.borrow_and_update().clone(), node.seams.machine.clone());
+        let hidden = settings.hidden_attributes.clone();
+        match scope.blocking(move || machine.describe(&settings)).await {
+            Ok(mut info) => {
+                info.id = node.identity.id;
+                info.attributes.retain(|name, _| !hidden.iter().any(|prefix| name.starts_with(prefix)));
+                for driver in &node.seams.drivers {
+                    let found = examine(&**driver).await;
+                    info.attributes.extend(found.attributes.clone());
+                    info.drivers.insert(driver.traits().name.to_owned(), found);
+                }
+                let is_new = node.info.borrow().as_deref() != Some(&info);
+                if is_new {
+                    node.info.send_replace(Some(Arc::new(info)));
+                }
+            }
+            Err(why) if node.info.borrow().is_none() => scope.fail_tree(why),
+            Err(why) => tracing::warn!("the node's description stays as it was: {why}"),
+        }
+        tokio::select! {
+            biased;
+            Ok(()) = changes.changed() => {}
+            () = tokio::time::sleep(EVERY) => {}
+        }
+    }
+}
+
+async fn examine(driver: &dyn Driver) -> DriverInfo {
+    match driver.health().await {
+        Ok(()) => DriverInfo {
+            detected: true,
+            healthy: true,
+            health_description: "Healthy".to_owned(),
+            attributes: BTreeMap::from([(format!("driver.{}", driver.traits().name), "1".to_owned())]),
+        },
+        Err(why) => DriverInfo { health_description: why.to_string(), ..DriverInfo::default() },
+    }
+}

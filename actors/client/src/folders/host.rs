@@ -1,0 +1,154 @@
+//! Allocations' folders on this machine's disk.
+
+use std::ffi::CString;
+use std::fs;
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::mount::{MountFlags, UnmountFlags};
+use troupe_model::AllocId;
+
+use super::{AllocFiles, Content, Folders, LOCAL, LOGS, SECRETS, SHARED};
+
+/// Tasks may run as any user, so anyone may write. Where the agent keeps something, only its owner may remove it.
+const OPEN: u32 = 0o777;
+const STICKY: u32 = 0o1777;
+
+pub struct HostFolders {
+    root: PathBuf,
+    /// Numbers the drafts of files.
+    drafts: AtomicU64,
+}
+
+impl HostFolders {
+    /// Other users can pass through `root`, but cannot list it.
+    pub fn new(root: PathBuf) -> io::Result<Self> {
+        let made = fs::DirBuilder::new().recursive(true).mode(0o711).create(&root);
+        made.map_err(|why| io::Error::new(why.kind(), format!("cannot make {}: {why}", root.display())))?;
+        Ok(Self { root, drafts: AtomicU64::new(0) })
+    }
+
+    pub(super) fn open(&self, alloc: AllocId) -> io::Result<Dir> {
+        Dir::open_ambient_dir(self.path(alloc), cap_std::ambient_authority())
+    }
+}
+
+/// Opens a folder directly in `parent`, and makes it if it is not there.
+fn folder(parent: &impl rustix::fd::AsFd, name: impl AsRef<Path>, mode: u32) -> io::Result<OwnedFd> {
+    let is_new = match rustix::fs::mkdirat(parent, name.as_ref(), Mode::from(mode)) {
+        Err(Errno::EXIST) => false,
+        other => other.map(|()| true)?,
+    };
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let folder = rustix::fs::openat(parent, name.as_ref(), flags, Mode::empty())?;
+    if is_new {
+        rustix::fs::fchmod(&folder, Mode::from(mode))?;
+    }
+    Ok(folder)
+}
+
+impl Folders for HostFolders {
+    fn path(&self, alloc: AllocId) -> PathBuf {
+        self.root.join(alloc.to_string())
+    }
+
+    fn make(&self, alloc: AllocId) -> io::Result<()> {
+        let shared = folder(&folder(&fs::File::open(&self.root)?, alloc.to_string(), 0o755)?, SHARED, STICKY)?;
+        [("data", OPEN), (LOGS, STICKY), ("tmp", STICKY)].into_iter().try_for_each(|(name, mode)| folder(&shared, name, mode).map(drop))
+    }
+
+    fn make_task(&self, alloc: AllocId, task: &Path, secrets_mb: u64) -> io::Result<()> {
+        let task = folder(&self.open(alloc)?, task, STICKY)?;
+        folder(&task, LOCAL, OPEN)?;
+        folder(&task, "tmp", STICKY)?;
+        let secrets = folder(&task, SECRETS, 0o700)?;
+        if rustix::fs::fstat(&secrets)?.st_dev != rustix::fs::fstat(&task)?.st_dev {
+            return Ok(());
+        }
+        let mount = |more: &str| {
+            let options = CString::new(format!("size={}m,mode=700{more}", secrets_mb.max(1))).expect("it has no zero byte");
+            let flags = MountFlags::NOEXEC | MountFlags::NOSUID | MountFlags::NODEV;
+            rustix::mount::mount("tmpfs", format!("/proc/self/fd/{}", secrets.as_raw_fd()), "tmpfs", flags, &*options)
+        };
+        // `noswap` came with Linux 6.4. An agent that may not mount keeps secrets in a plain folder.
+        match mount(",noswap").or_else(|_| mount("")) {
+            Err(Errno::PERM | Errno::ACCESS) => Ok(()),
+            other => Ok(other?),
+        }
+    }
+
+    fn write(&self, alloc: AllocId, path: &Path, content: &Content) -> io::Result<()> {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+            return Err(io::ErrorKind::IsADirectory.into());
+        };
+        let root = self.open(alloc)?;
+        root.create_dir_all(parent)?;
+        let parent = root.open_dir(Path::new(".").join(parent))?;
+        let draft = format!(".draft-{}-{}", std::process::id(), self.drafts.fetch_add(1, Ordering::Relaxed));
+        let mut file = parent.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(0o600))?.into_std();
+        let written = file
+            .write_all(&content.bytes)
+            .and_then(|()| std::os::unix::fs::fchown(&file, content.uid, content.gid))
+            .and_then(|()| file.set_permissions(fs::Permissions::from_mode(content.mode)))
+            .and_then(|()| parent.rename(&draft, &parent, name));
+        written.inspect_err(|_| drop(parent.remove_file(&draft)))
+    }
+
+    fn move_data(&self, from: AllocId, to: AllocId, tasks: &[String]) -> io::Result<()> {
+        let (from, to) = (self.open(from)?, self.open(to)?);
+        tasks.iter().try_for_each(|task| folder(&to, task, STICKY).map(drop))?;
+        for path in tasks.iter().map(|task| Path::new(task).join(LOCAL)).chain([Path::new(SHARED).join("data")]) {
+            match from.rename(&path, &to, &path) {
+                Err(why) if why.kind() == io::ErrorKind::NotFound => {}
+                other => other?,
+            }
+        }
+        Ok(())
+    }
+
+    fn drop_secrets(&self, alloc: AllocId) -> io::Result<()> {
+        for entry in fs::read_dir(self.path(alloc)).into_iter().flatten() {
+            let secrets = entry?.path().join(SECRETS);
+            if rustix::mount::unmount(&secrets, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW).is_err() {
+                remove_all(&secrets)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove(&self, alloc: AllocId) -> io::Result<()> {
+        self.drop_secrets(alloc)?;
+        // A `raw_exec` task may have mounted something of the host's here, which must not be deleted with the folder.
+        let path = self.path(alloc);
+        let real = fs::canonicalize(&self.root)?.join(alloc.to_string());
+        let table = fs::read("/proc/self/mounts")?;
+        let table = String::from_utf8_lossy(&table);
+        let points = table.lines().filter_map(|line| line.split(' ').nth(1)).map(unescape);
+        for point in points.rev().filter(|point| Path::new(point).starts_with(&real)) {
+            rustix::mount::unmount(point, UnmountFlags::DETACH | UnmountFlags::NOFOLLOW)?;
+        }
+        remove_all(&path)
+    }
+
+    fn files(&self, alloc: AllocId, tasks: Vec<String>) -> io::Result<AllocFiles> {
+        AllocFiles::new(self.open(alloc)?, &tasks)
+    }
+}
+
+fn remove_all(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(why) if matches!(why.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
+        other => other,
+    }
+}
+
+/// The kernel writes these four in octal.
+fn unescape(mount_point: &str) -> String {
+    mount_point.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
+}

@@ -1,0 +1,93 @@
+//! Allocations' folders.
+//!
+//! ```text
+//! alloc/<id>/alloc/{data,logs,tmp}         shared by the tasks
+//! alloc/<id>/<task>/{local,secrets,tmp}
+//! ```
+//!
+//! The agent runs as root, and tasks can write here. So every path is resolved beneath the allocation's folder by the
+//! kernel, and no link that a task leaves can lead a read or a write outside.
+
+mod files;
+mod host;
+mod logs;
+
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use troupe_model::AllocId;
+
+pub use self::files::{AllocFiles, FileInfo};
+pub use self::host::HostFolders;
+pub use self::logs::{Chunk, FileReader, LogReader};
+
+pub(crate) const SHARED: &str = "alloc";
+pub(crate) const LOGS: &str = "logs";
+pub(crate) const LOCAL: &str = "local";
+pub(crate) const SECRETS: &str = "secrets";
+
+/// Every call blocks, and may be repeated. Paths are relative to the allocation's folder.
+pub trait Folders: Send + Sync {
+    /// Where the allocation's folder is, or would be.
+    fn path(&self, alloc: AllocId) -> PathBuf;
+
+    fn make(&self, alloc: AllocId) -> io::Result<()>;
+
+    /// With no size, `secrets/` gets a small one.
+    fn make_task(&self, alloc: AllocId, task: &Path, secrets_mb: u64) -> io::Result<()>;
+
+    /// Replaces a file in one piece, and makes the folders above it.
+    fn write(&self, alloc: AllocId, path: &Path, content: &Content) -> io::Result<()>;
+
+    /// Moves `alloc/data`, and `local/` of each of `tasks`.
+    fn move_data(&self, from: AllocId, to: AllocId, tasks: &[String]) -> io::Result<()>;
+
+    fn drop_secrets(&self, alloc: AllocId) -> io::Result<()>;
+
+    fn remove(&self, alloc: AllocId) -> io::Result<()>;
+
+    /// For looking in. `tasks` are those whose secrets it must not show. Only real folders have files.
+    fn files(&self, _alloc: AllocId, _tasks: Vec<String>) -> io::Result<AllocFiles> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Content {
+    pub bytes: Vec<u8>,
+    pub mode: u32,
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+}
+
+/// How one task's paths relate to the host's.
+#[derive(Debug, Clone)]
+pub(crate) struct Layout {
+    /// The allocation's folder.
+    pub root: PathBuf,
+    /// The task's folder in that.
+    pub task: PathBuf,
+    pub own_root: bool,
+}
+
+impl Layout {
+    /// What the task calls a path in the allocation's folder.
+    pub fn as_seen(&self, path: &Path) -> PathBuf {
+        match self.own_root {
+            true => Path::new("/").join(path.strip_prefix(&self.task).unwrap_or(path)),
+            false => self.root.join(path),
+        }
+    }
+}
+
+/// Resolves `..` as text. `None` if that leads above the start, for which `/` stands too.
+pub(crate) fn normal(path: &Path) -> Option<PathBuf> {
+    path.components().try_fold(PathBuf::new(), |mut so_far, part| {
+        match part {
+            Component::Normal(name) => so_far.push(name),
+            Component::ParentDir => so_far.pop().then_some(())?,
+            _ => {}
+        }
+        Some(so_far)
+    })
+}

@@ -1,0 +1,236 @@
+//! The rest of the agent's hold on its client.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tokio::sync::{oneshot, watch};
+use troupe_drivers::{DriverError, Usage, Visit, parse_signal};
+use troupe_model::{AllocId, Allocation, NodeId, NodeInfo, TaskEventKind, Timestamp};
+use troupe_supervision::{Address, Child, Scope, Spec};
+
+use crate::alloc::lifecycle;
+use crate::client::{ClientActor, Close};
+use crate::folders::{AllocFiles, LogReader};
+use crate::gc::Demand;
+use crate::journal::Records;
+use crate::node::Node;
+use crate::progress::{Restart, RestartKind, Stage, Step};
+use crate::slot::Slot;
+use crate::{CheckResult, HostUsage, Seams, Settings, task};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("Unknown allocation \"{0}\"")]
+    UnknownAlloc(AllocId),
+    #[error("unknown task name {0:?}")]
+    UnknownTask(String),
+    #[error("task {0:?} is not running")]
+    NotRunning(String),
+    #[error("the allocation is stopping, or has stopped")]
+    Stopping,
+    #[error("the allocation has not ended, so it cannot be collected")]
+    NotEnded,
+    #[error("this node has disable_remote_exec set")]
+    ExecDisabled,
+    #[error(transparent)]
+    Driver(#[from] DriverError),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Which of an allocation's tasks to restart.
+#[derive(Debug, Clone, PartialEq)]
+pub enum RestartScope {
+    Task(String),
+    Running,
+    /// Those that have finished too, in the order of their lifecycle.
+    All,
+}
+
+/// Works from any thread, and stays the same when the `client` actor is restarted.
+#[derive(Clone)]
+pub struct Client {
+    node: Arc<Node>,
+    address: Address<ClientActor>,
+}
+
+impl Client {
+    /// Reads what an earlier agent left on the disk, which blocks. `rng` names a node that is new.
+    pub fn open(settings: watch::Receiver<Settings>, seams: Seams, rng: &mut impl rand::Rng) -> io::Result<Self> {
+        let records = Records::open(&*seams.disk, rng)?;
+        Ok(Self { node: Arc::new(Node::new(settings, seams, records)), address: Address::default() })
+    }
+
+    /// Starts the `client` subtree. When that is stopped, its tasks run on.
+    pub fn start(&self, parent: &Scope) -> Child {
+        let Self { node, address } = self.clone();
+        parent.start_at(&self.address, Spec::new("client"), move |scope| {
+            ClientActor::new(node.clone(), address.clone(), scope)
+        })
+    }
+
+    /// Stops every task and removes every allocation. The subtree must be running.
+    pub async fn destroy_all(&self) {
+        let _ = self.address.ask(Close).await;
+        for slot in self.node.all_slots() {
+            slot.until(|state| state.progress.stage == Stage::Ended).await;
+        }
+        if let Err(why) = self.collect(None).await {
+            tracing::warn!("{why}");
+        }
+    }
+
+    pub fn node_id(&self) -> NodeId {
+        self.node.identity.id
+    }
+
+    /// What the node says of itself, once it has looked.
+    pub fn description(&self) -> Option<Arc<NodeInfo>> {
+        self.node.info.borrow().clone()
+    }
+
+    /// The address of the server that the node is registered with now.
+    pub fn server(&self) -> Option<String> {
+        self.node.server.borrow().clone()
+    }
+
+    pub fn server_changes(&self) -> watch::Receiver<Option<String>> {
+        self.node.server.subscribe()
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.node.server.borrow().is_some()
+    }
+
+    /// The cluster's servers, as one of them last listed them.
+    pub fn known_servers(&self) -> Vec<String> {
+        self.node.known_servers.lock().clone()
+    }
+
+    pub fn has_alloc(&self, id: AllocId) -> bool {
+        self.node.slot(id).is_some()
+    }
+
+    pub fn alloc_count(&self) -> usize {
+        self.node.slots.lock().len()
+    }
+
+    /// As it was assigned. Its status is the servers', and may be old.
+    pub fn alloc(&self, id: AllocId) -> Result<Arc<Allocation>, ClientError> {
+        Ok(self.slot(id, None)?.alloc())
+    }
+
+    fn slot(&self, id: AllocId, task: Option<&str>) -> Result<Arc<Slot>, ClientError> {
+        let slot = self.node.slot(id).ok_or(ClientError::UnknownAlloc(id))?;
+        let unknown = task.filter(|name| !slot.read().progress.tasks.contains_key(*name));
+        unknown.map_or(Ok(slot), |name| Err(ClientError::UnknownTask(name.to_owned())))
+    }
+
+    /// The latest result of each check that has an actor.
+    pub fn checks(&self, id: AllocId) -> Result<Vec<CheckResult>, ClientError> {
+        Ok(self.slot(id, None)?.checks.all())
+    }
+
+    /// Returns once the order is on disk. It uses up none of the restart policy's attempts.
+    pub async fn restart(&self, id: AllocId, scope: RestartScope, now: Timestamp) -> Result<(), ClientError> {
+        let slot = self.slot(id, if let RestartScope::Task(name) = &scope { Some(name) } else { None })?;
+        let order = |kind, what| Restart { kind, reason: format!("User requested {what} to restart") };
+        slot.update(|state| {
+            if lifecycle::stop_cause(state).is_some() {
+                return Err(ClientError::Stopping);
+            }
+            match scope {
+                RestartScope::Task(name) => match state.progress.tasks.get_mut(&name) {
+                    Some(task) if task.step == Step::Running => task.order_restart(&order(RestartKind::Asked, "task"), now),
+                    _ => return Err(ClientError::NotRunning(name)),
+                },
+                RestartScope::Running => state.progress.order_restart(order(RestartKind::Asked, "running tasks")),
+                RestartScope::All => state.progress.order_restart(order(RestartKind::FromTheTop, "all tasks")),
+            }
+            Ok(())
+        })?;
+        slot.saved().await;
+        Ok(())
+    }
+
+    /// Signals one task, or all that run.
+    pub async fn signal(&self, id: AllocId, task: Option<&str>, signal: &str, now: Timestamp) -> Result<(), ClientError> {
+        let (slot, signal) = (self.slot(id, task)?, parse_signal(signal)?);
+        for name in running(&slot, task)? {
+            let (driver, spec) = task::current_run(&self.node, &slot, &name)?;
+            driver.signal(spec.id, signal).await?;
+            slot.update_task(&name, |task| task.note(TaskEventKind::Signaling, now, format!("Task being sent signal {signal}")));
+        }
+        Ok(())
+    }
+
+    /// Runs a command as the task would.
+    pub async fn exec(&self, id: AllocId, task: &str, command: Vec<String>, terminal: bool) -> Result<Visit, ClientError> {
+        if self.node.settings.borrow().disable_remote_exec {
+            return Err(ClientError::ExecDisabled);
+        }
+        let (driver, spec) = task::current_run(&self.node, &*self.slot(id, Some(task))?, task)?;
+        Ok(driver.visit(&spec, command, terminal).await?)
+    }
+
+    /// What one task uses, or each that runs.
+    pub async fn usage(&self, id: AllocId, task: Option<&str>) -> Result<BTreeMap<String, Usage>, ClientError> {
+        let slot = self.slot(id, task)?;
+        let measure = async |name: String| {
+            let (driver, spec) = task::current_run(&self.node, &slot, &name).ok()?;
+            Some((name, driver.usage(spec.id).await.ok()?))
+        };
+        Ok(join_all(running(&slot, task).unwrap_or_default().into_iter().map(measure)).await.into_iter().flatten().collect())
+    }
+
+    /// This blocks, briefly.
+    pub fn host_usage(&self) -> io::Result<HostUsage> {
+        self.node.seams.machine.usage()
+    }
+
+    pub fn files(&self, id: AllocId) -> Result<AllocFiles, ClientError> {
+        let tasks = self.slot(id, None)?.read().progress.tasks.keys().cloned().collect();
+        Ok(self.node.seams.folders.files(id, tasks)?)
+    }
+
+    /// Reads `stdout` or `stderr` of a task from its oldest file on.
+    pub async fn logs(&self, id: AllocId, task: &str, stream: &str) -> Result<LogReader, ClientError> {
+        self.slot(id, Some(task))?.until(|state| state.progress.stage >= Stage::Housed).await;
+        Ok(self.files(id)?.logs(task, stream)?)
+    }
+
+    /// Ends when the allocation has, by which time all its output is in its files.
+    pub fn ended(&self, id: AllocId) -> impl Future<Output = ()> + use<> {
+        let slot = self.node.slot(id);
+        async move {
+            if let Some(slot) = slot {
+                slot.until(|state| state.progress.stage == Stage::Ended).await;
+            }
+        }
+    }
+
+    /// Removes the folder of one ended allocation, or of all.
+    pub async fn collect(&self, only: Option<AllocId>) -> Result<(), ClientError> {
+        if let Some(id) = only
+            && self.slot(id, None)?.read().progress.stage != Stage::Ended
+        {
+            return Err(ClientError::NotEnded);
+        }
+        let (done, outcome) = oneshot::channel();
+        self.node.gc_demands.lock().push(Demand { only, done });
+        self.node.gc_wanted.notify_one();
+        Ok(outcome.await.map_err(|_| io::Error::other("the collector was restarted"))??)
+    }
+}
+
+/// The named task if it runs, or with no name all that do.
+fn running(slot: &Slot, task: Option<&str>) -> Result<Vec<String>, ClientError> {
+    let runs = slot.runs.lock();
+    let names: Vec<_> = runs.keys().filter(|name| task.is_none_or(|task| task == *name)).cloned().collect();
+    match (names.is_empty(), task) {
+        (true, Some(name)) => Err(ClientError::NotRunning(name.to_owned())),
+        _ => Ok(names),
+    }
+}

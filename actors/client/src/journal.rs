@@ -1,0 +1,154 @@
+//! The client's records on disk. Whatever changed during one write goes into the next, and nothing is reported to the
+//! servers before it is written.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use troupe_model::{AllocId, Allocation, Id, NodeId, NodeSecret, Stored, stored};
+use troupe_state::disk::{Disk, Durability, Write};
+use troupe_supervision::Scope;
+
+use crate::node::Node;
+use crate::progress::Progress;
+use crate::slot::Slot;
+
+const IDENTITY: &[u8] = b"client/identity";
+const SERVERS: &[u8] = b"client/servers";
+const ALLOCS: &[u8] = b"client/alloc/";
+const PROGRESS: &[u8] = b"client/progress/";
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Identity {
+    pub id: NodeId,
+    pub secret: NodeSecret,
+}
+stored!(Identity { 1: id, 2: secret });
+
+/// What an earlier agent left.
+pub struct Records {
+    pub identity: Identity,
+    pub servers: Vec<String>,
+    pub allocs: Vec<(Arc<Allocation>, Progress)>,
+}
+
+impl Records {
+    /// On a new disk, this gives the node its identity.
+    pub fn open(disk: &dyn Disk, rng: &mut impl rand::Rng) -> io::Result<Self> {
+        let identity = match read_all(disk, IDENTITY)?.pop() {
+            Some(identity) => identity,
+            None => {
+                let identity = Identity { id: Id::random(rng), secret: Id::random(rng) };
+                disk.write(vec![Write::Put(IDENTITY.into(), identity.to_bytes())], Durability::Synced)?;
+                identity
+            }
+        };
+        // The two are written and deleted together, under the same id.
+        let allocs = read_all(disk, ALLOCS)?.into_iter().map(Arc::new).zip(read_all(disk, PROGRESS)?).collect();
+        Ok(Self { identity, servers: read_all(disk, SERVERS)?.pop().unwrap_or_default(), allocs })
+    }
+}
+
+fn read_all<T: Stored>(disk: &dyn Disk, prefix: &[u8]) -> io::Result<Vec<T>> {
+    let mut found = Vec::new();
+    disk.scan(prefix, &mut |key, value| {
+        let unreadable = |why| io::Error::other(format!("cannot read the record {}: {why}", key.escape_ascii()));
+        found.push(T::from_bytes(value).map_err(unreadable)?);
+        Ok(())
+    })?;
+    Ok(found)
+}
+
+pub fn remember_servers(disk: &dyn Disk, servers: &Vec<String>) -> io::Result<()> {
+    disk.write(vec![Write::Put(SERVERS.into(), servers.to_bytes())], Durability::Buffered)
+}
+
+/// Work that is owed for some allocations, at most one piece for each: the latest.
+pub struct Backlog<T> {
+    entries: Mutex<BTreeMap<AllocId, Entry<T>>>,
+    news: Notify,
+}
+
+#[derive(Clone)]
+pub struct Entry<T> {
+    pub slot: Arc<Slot>,
+    pub version: u64,
+    pub work: T,
+}
+
+impl<T> Default for Backlog<T> {
+    fn default() -> Self {
+        Self { entries: Mutex::default(), news: Notify::new() }
+    }
+}
+
+impl<T: Clone> Backlog<T> {
+    pub fn put(&self, slot: &Arc<Slot>, version: u64, work: T) {
+        self.entries.lock().insert(slot.id, Entry { slot: slot.clone(), version, work });
+        self.news.notify_one();
+    }
+
+    /// Waits for entries. They stay until they are settled, so an actor that crashes on them loses none.
+    pub async fn peek(&self) -> Vec<Entry<T>> {
+        loop {
+            let entries: Vec<_> = self.entries.lock().values().cloned().collect();
+            if !entries.is_empty() {
+                return entries;
+            }
+            self.news.notified().await;
+        }
+    }
+
+    /// Drops an entry, unless a later one has taken its place.
+    pub fn settle(&self, id: AllocId, version: u64) {
+        let mut entries = self.entries.lock();
+        if entries.get(&id).is_some_and(|entry| entry.version <= version) {
+            entries.remove(&id);
+        }
+    }
+
+    /// Lets go of all slots, which hold this backlog in turn.
+    pub fn clear(&self) {
+        self.entries.lock().clear();
+    }
+}
+
+/// The `journal` actor.
+pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
+    // An assignment is large and seldom changes, so it is written only when it has.
+    let mut written: BTreeMap<AllocId, Arc<Allocation>> = BTreeMap::new();
+    loop {
+        let entries = node.unsaved.peek().await;
+        let turn = node.disk_turn.clone().lock_owned().await;
+        let (mut batch, mut saved) = (Vec::new(), Vec::new());
+        for Entry { slot, .. } in entries {
+            let state = slot.read();
+            let key = |prefix: &[u8]| [prefix, slot.id.to_string().as_bytes()].concat();
+            if state.is_removed {
+                written.remove(&slot.id);
+                batch.extend([Write::Delete(key(ALLOCS)), Write::Delete(key(PROGRESS))]);
+            } else {
+                if written.insert(slot.id, state.alloc.clone()).is_none_or(|old| !Arc::ptr_eq(&old, &state.alloc)) {
+                    batch.push(Write::Put(key(ALLOCS), Allocation::to_bytes(&state.alloc)));
+                }
+                batch.push(Write::Put(key(PROGRESS), state.progress.to_bytes()));
+            }
+            let is_news = !state.is_removed && !state.is_forgotten;
+            saved.push((slot.clone(), state.version, is_news.then(|| state.progress.report(slot.id))));
+        }
+
+        let disk = node.seams.disk.clone();
+        scope.blocking(move || (disk.write(batch, Durability::Synced), turn).0).await?;
+
+        for (slot, version, report) in saved {
+            node.unsaved.settle(slot.id, version);
+            slot.marks.send_modify(|marks| marks.saved = version);
+            match report {
+                Some(report) => node.unreported.put(&slot, version, report),
+                None => slot.marks.send_modify(|marks| marks.reported = version),
+            }
+        }
+    }
+}

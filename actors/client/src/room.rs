@@ -1,0 +1,93 @@
+//! Who may move in, and whose folders must go.
+
+use std::collections::BTreeSet;
+
+use troupe_model::{AllocId, Allocation, NodeInfo};
+
+use crate::alloc::lifecycle;
+use crate::progress::Stage;
+use crate::slot::State;
+
+/// The servers count an allocation's resources as free once they tell it to stop, while it may take a while to. So a
+/// newcomer waits for its predecessor, and for any leaver whose ports or room it needs. It waits for nobody who stays.
+pub fn may_admit(newcomer: &Allocation, residents: &[&State], node: &NodeInfo) -> bool {
+    let mut leavers = residents.iter().filter(|state| lifecycle::stop_cause(state).is_some()).peekable();
+    if leavers.peek().is_none() {
+        return true;
+    }
+    let shares_port = |other: &Allocation| {
+        other.ports.iter().any(|held| newcomer.ports.iter().any(|it| (it.host_ip, it.value) == (held.host_ip, held.value)))
+    };
+    let everyone = residents.iter().map(|state| &*state.alloc).chain([newcomer]);
+    let tasks = everyone.flat_map(|alloc| &alloc.task_group().tasks).map(|task| &task.resources);
+    let mhz_per_core = node.total.cpu_mhz / u64::from(node.cores.max(1));
+    let (cpu, memory) = tasks.fold((node.reserved.cpu_mhz, node.reserved.memory_mb), |(cpu, memory), asked| {
+        (cpu + asked.cpu + u64::from(asked.cores) * mhz_per_core, memory + asked.memory_mb + asked.secrets_mb)
+    });
+    cpu <= node.total.cpu_mhz
+        && memory <= node.total.memory_mb
+        && !leavers.any(|leaver| Some(leaver.alloc.id) == newcomer.previous || shares_port(&leaver.alloc))
+}
+
+/// The ended allocations whose folders may go, in the order in which they should: oldest first, and last of all those
+/// whose data a successor may yet ask for.
+pub fn collectable(all: &[&State]) -> Vec<AllocId> {
+    let heirs = all.iter().filter(|state| state.progress.stage < Stage::Housed);
+    let awaited: BTreeSet<AllocId> = heirs.filter_map(|state| state.alloc.previous).collect();
+    let is_free = |state: &&&State| state.progress.stage == Stage::Ended && !awaited.contains(&state.alloc.id);
+    let mut ended: Vec<_> = all.iter().filter(is_free).collect();
+    ended.sort_by_key(|state| {
+        let disk = &state.group().ephemeral_disk;
+        (disk.sticky || disk.migrate, state.progress.finished_at())
+    });
+    ended.into_iter().map(|state| state.alloc.id).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use troupe_model::{AllocatedPort, Capacity, Id, Timestamp};
+
+    use super::*;
+    use crate::progress::Step;
+    use crate::testing::state;
+
+    /// An allocation of 300 MB.
+    fn numbered(number: u128, port: u16, previous: u128) -> State {
+        let mut state = state("main");
+        let alloc = Arc::make_mut(&mut state.alloc);
+        (alloc.id, alloc.previous) = (AllocId::from_bits(number), Some(AllocId::from_bits(previous)));
+        alloc.ports = vec![AllocatedPort { value: port, ..AllocatedPort::default() }];
+        state
+    }
+
+    #[test]
+    fn a_newcomer_waits_only_for_leavers_that_are_in_its_way() {
+        for (is_leaving, port, previous, memory_mb, admitted) in [
+            (true, 81, 0, 600, true),
+            (true, 80, 0, 600, false),
+            (true, 81, 1, 600, false),
+            (true, 81, 0, 599, false),
+            (false, 80, 1, 599, true),
+        ] {
+            let mut resident = numbered(1, 80, 0);
+            resident.progress.dismissed = is_leaving;
+            let node = NodeInfo { total: Capacity { cpu_mhz: 1000, memory_mb, disk_mb: 0 }, ..NodeInfo::default() };
+            let verdict = may_admit(&numbered(2, port, previous).alloc, &[&resident], &node);
+            assert_eq!(verdict, admitted, "{is_leaving} {port} {previous} {memory_mb}");
+        }
+    }
+
+    #[test]
+    fn the_oldest_go_first_but_not_one_whose_heir_is_waiting() {
+        let ended = |number, at| {
+            let mut state = numbered(number, 0, 0);
+            state.progress.stage = Stage::Ended;
+            state.progress.tasks.values_mut().for_each(|task| task.enter(Step::Dead, Timestamp(at)));
+            state
+        };
+        let all = [ended(1, 30), ended(2, 10), ended(3, 20), numbered(4, 0, 2)];
+        assert_eq!(collectable(&all.each_ref()), [3, 1].map(AllocId::from_bits));
+    }
+}

@@ -1,0 +1,125 @@
+//! What the actors of one allocation share. It outlives them all.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use troupe_drivers::RunSpec;
+use troupe_model::job::{Task, TaskGroup};
+use troupe_model::{AllocId, Allocation};
+
+use crate::check::Results;
+use crate::journal::Backlog;
+use crate::progress::{Progress, TaskProgress};
+
+/// How long a stop waits for the servers to take its services off their list.
+const UNLISTING_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct State {
+    pub alloc: Arc<Allocation>,
+    pub progress: Progress,
+    /// Whether the servers have spoken of it since this agent started.
+    pub is_confirmed: bool,
+    /// The servers have forgotten it, so nobody will ask for its files.
+    pub is_forgotten: bool,
+    /// Its folder is gone, and its record is to follow.
+    pub is_removed: bool,
+    /// Grows with each change.
+    pub version: u64,
+}
+
+impl State {
+    pub fn is_dismissed(&self) -> bool {
+        self.progress.dismissed
+    }
+
+    pub fn group(&self) -> &TaskGroup {
+        self.alloc.task_group()
+    }
+
+    /// An update in place keeps the group's tasks, so a name that was good stays good.
+    pub fn task(&self, name: &str) -> (&Task, &TaskProgress) {
+        (self.group().task(name).expect("an allocation keeps its tasks"), &self.progress.tasks[name])
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = (&Task, &TaskProgress)> + Clone {
+        self.group().tasks.iter().map(|task| (task, &self.progress.tasks[&task.name]))
+    }
+}
+
+/// The latest versions of the state that are on disk, and that the servers have.
+#[derive(Clone, Copy, Default)]
+pub struct Marks {
+    pub saved: u64,
+    pub reported: u64,
+}
+
+pub struct Slot {
+    pub id: AllocId,
+    state: watch::Sender<State>,
+    pub marks: watch::Sender<Marks>,
+    pub checks: Results,
+    /// What each running task was started with.
+    pub runs: Mutex<BTreeMap<String, Arc<RunSpec>>>,
+    unsaved: Arc<Backlog<()>>,
+}
+
+impl Slot {
+    pub fn new(alloc: Arc<Allocation>, progress: Progress, unsaved: Arc<Backlog<()>>) -> Arc<Self> {
+        let id = alloc.id;
+        let state = State { alloc, progress, is_confirmed: false, is_forgotten: false, is_removed: false, version: 0 };
+        let (marks, checks, runs) = Default::default();
+        Arc::new(Self { id, state: watch::Sender::new(state), marks, checks, runs, unsaved })
+    }
+
+    /// Never hold this across an `await` or an update.
+    pub fn read(&self) -> watch::Ref<'_, State> {
+        self.state.borrow()
+    }
+
+    pub fn alloc(&self) -> Arc<Allocation> {
+        self.read().alloc.clone()
+    }
+
+    pub fn changes(&self) -> watch::Receiver<State> {
+        self.state.subscribe()
+    }
+
+    /// Changes the state, wakes the allocation's actors, and has it saved and then reported.
+    pub fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut result = None;
+        self.state.send_modify(|state| {
+            state.version += 1;
+            result = Some((state.version, change(state)));
+        });
+        let (version, result) = result.expect("the closure has run");
+        self.unsaved.put(self, version, ());
+        result
+    }
+
+    pub fn update_task<T>(self: &Arc<Self>, name: &str, change: impl FnOnce(&mut TaskProgress) -> T) -> T {
+        self.update(|state| change(state.progress.task(name)))
+    }
+
+    pub async fn until(&self, holds: impl FnMut(&State) -> bool) {
+        let _ = self.changes().wait_for(holds).await;
+    }
+
+    /// Waits until the state as it is now is on disk.
+    pub async fn saved(&self) {
+        let version = self.read().version;
+        let _ = self.marks.subscribe().wait_for(|marks| marks.saved >= version).await;
+    }
+
+    /// Waits until the servers have the state as it is now, but not for long: they may be out of reach.
+    pub async fn reported(&self) {
+        let (version, mut marks) = (self.read().version, self.marks.subscribe());
+        let _ = tokio::time::timeout(UNLISTING_PATIENCE, marks.wait_for(|marks| marks.reported >= version)).await;
+    }
+
+    pub fn is_reported(&self) -> bool {
+        self.marks.borrow().reported >= self.read().version
+    }
+}

@@ -1,0 +1,383 @@
+//! The `task` actor: takes one task from step to step. Stopping the actor lets the task's process run on.
+
+mod policy;
+mod prepare;
+mod script;
+mod spec;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use rand::RngExt;
+use tokio::time::sleep;
+use troupe_drivers::{Answer, Driver, DriverError, End, Exit, RunId, Signal, parse_signal};
+use troupe_model::{Allocation, Duration, TaskEvent, TaskEventKind, Timestamp};
+
+use self::policy::{Case, Next, Outcome};
+pub use self::script::{OUTPUT_LIMIT, current_run, run_script};
+use self::spec::Ingredients;
+pub use self::spec::cpu_mhz;
+use crate::alloc::lifecycle;
+use crate::check::{self, Checks};
+use crate::env::Env;
+use crate::folders::Layout;
+use crate::node::Crew;
+use crate::progress::{Interrupt, Stage, Step, TaskProgress};
+use crate::services;
+use crate::slot::State;
+
+/// The pause before a driver that did not answer is asked again. It doubles from the first to the second.
+const FIRST_PAUSE: Duration = Duration::millis(10);
+const LONGEST_PAUSE: Duration = Duration::seconds(5);
+
+pub async fn run(crew: Crew, name: String) -> Result<(), Infallible> {
+    let driver = crew.node.driver(&crew.slot.read().task(&name).0.driver);
+    match driver {
+        Ok(driver) => Runner::new(crew, name, driver).run().await,
+        Err(why) => crew.slot.update_task(&name, |task| {
+            task.fail(TaskEventKind::DriverFailure, crew.now(), why.to_string());
+            task.enter(Step::Dead, crew.now());
+        }),
+    }
+    Ok(())
+}
+
+/// Waits out a `shutdown_delay`, which begins once the servers know that the services are gone.
+pub async fn wait_out(crew: &Crew, delay: Duration) {
+    if delay > Duration::ZERO {
+        crew.slot.reported().await;
+        sleep(delay.to_std()).await;
+    }
+}
+
+/// Why a run did not begin.
+struct Setback {
+    kind: TaskEventKind,
+    message: String,
+    outcome: Outcome,
+}
+
+impl From<DriverError> for Setback {
+    fn from(why: DriverError) -> Self {
+        Self { kind: TaskEventKind::DriverFailure, message: why.to_string(), outcome: Outcome::Hopeless }
+    }
+}
+
+struct Runner {
+    crew: Crew,
+    name: String,
+    driver: Arc<dyn Driver>,
+    layout: Layout,
+    /// Whether this agent has seen the task alive. If not, the allocation may have been replaced while it was away,
+    /// and only the servers can say that it should still run.
+    was_seen_alive: bool,
+}
+
+impl Runner {
+    fn new(crew: Crew, name: String, driver: Arc<dyn Driver>) -> Self {
+        let root = crew.node.seams.folders.path(crew.slot.id);
+        let layout = Layout { root, task: name.clone().into(), own_root: driver.traits().own_root };
+        Self { crew, name, driver, layout, was_seen_alive: false }
+    }
+
+    fn read<T>(&self, look: impl FnOnce(&TaskProgress) -> T) -> T {
+        look(&self.crew.slot.read().progress.tasks[&self.name])
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut TaskProgress, Timestamp) -> T) -> T {
+        self.crew.slot.update_task(&self.name, |task| change(task, self.crew.now()))
+    }
+
+    fn run_id(&self) -> RunId {
+        self.read(|task| task.latest_run(self.crew.slot.id))
+    }
+
+    fn interrupted(&self) -> impl Future<Output = ()> + use<> {
+        let (slot, name) = (self.crew.slot.clone(), self.name.clone());
+        async move { slot.until(|state| state.progress.tasks[&name].interrupt.is_some()).await }
+    }
+
+    /// The larger steps are boxed, so that a task that only runs holds no memory for them.
+    async fn run(mut self) {
+        if self.read(|task| task.step == Step::Launching)
+            && let Ok(Some(at)) = self.insist(|| self.driver.find(self.run_id())).await
+        {
+            self.note_start(at);
+        }
+        loop {
+            match self.read(|task| task.step) {
+                Step::Waiting => Box::pin(self.await_turn(None)).await,
+                Step::BackingOff(until) => Box::pin(self.await_turn(Some(until))).await,
+                Step::Launching => Box::pin(self.launch()).await,
+                Step::Running => self.attend().await,
+                Step::Dead => {
+                    let is_over = |state: &State| state.progress.stage == Stage::Ended;
+                    // Until then, a restart from the top may bring it back.
+                    self.crew.slot.until(|state| is_over(state) || state.task(&self.name).1.step != Step::Dead).await;
+                    if is_over(&self.crew.slot.read()) {
+                        return;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Asks the driver until it answers. No answer says nothing about the task.
+    async fn insist<'a, T>(&self, ask: impl Fn() -> Answer<'a, T>) -> Result<T, DriverError> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            match ask().await {
+                Err(DriverError::Unreachable(why)) => {
+                    tracing::warn!(alloc_id = %self.crew.slot.id, task = self.name, "{why}; trying again in {pause}");
+                }
+                answer => return answer,
+            }
+            sleep(pause.to_std()).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    }
+
+    async fn await_turn(&mut self, back_off: Option<Timestamp>) {
+        let turn = async {
+            self.crew.sleep_until(back_off.unwrap_or_default()).await;
+            let is_due = |state: &State| {
+                let (task, _) = state.task(&self.name);
+                match back_off {
+                    Some(_) => lifecycle::is_poststop(task) || lifecycle::stop_cause(state).is_none(),
+                    None => lifecycle::may_start(state, task),
+                }
+            };
+            self.crew.slot.until(is_due).await;
+        };
+        tokio::select! {
+            biased;
+            () = self.interrupted() => self.conclude(Outcome::Failed, None),
+            () = turn => self.update(|task, now| {
+                if task.runs == 0 {
+                    task.note(TaskEventKind::TaskSetup, now, "Building Task Directory");
+                }
+                task.enter(Step::Launching, now);
+            }),
+        }
+    }
+
+    async fn launch(&mut self) {
+        let (slot, interrupted) = (self.crew.slot.clone(), self.interrupted());
+        let ready = async {
+            slot.until(|state| state.is_confirmed || self.was_seen_alive).await;
+            self.prepare().await?;
+            slot.saved().await;
+            Ok(())
+        };
+        let ready = tokio::select! {
+            biased;
+            () = interrupted => None,
+            ready = ready => Some(ready),
+        };
+        let Some(ready) = ready else { return self.conclude(Outcome::Failed, None) };
+        let started = match ready {
+            Ok(()) => self.start().await,
+            Err(setback) => Err(setback),
+        };
+        match started {
+            Ok(at) => self.note_start(at),
+            Err(Setback { kind, message, outcome }) => {
+                self.conclude(outcome, Some(TaskEvent::new(kind, self.crew.now(), message)));
+            }
+        }
+    }
+
+    /// Once the driver has been asked, nothing interrupts the wait for its answer.
+    async fn start(&mut self) -> Result<Timestamp, Setback> {
+        let (alloc, env) = self.environment().await?;
+        let spec = self.with_ingredients(&alloc, &env, |it| {
+            it.permit(&self.crew.node.settings.borrow()).map(|()| it.spec(self.run_id())).map_err(DriverError::Refused)
+        })?;
+        let at = self.insist(|| self.driver.start(&spec)).await?;
+        self.was_seen_alive = true;
+        Ok(at)
+    }
+
+    async fn environment(&self) -> Result<(Arc<Allocation>, Env), Setback> {
+        let Crew { node, slot, .. } = &self.crew;
+        let state = slot.read();
+        let (alloc, (task, _)) = (state.alloc.clone(), state.task(&self.name));
+        let env = Env::of_task(&alloc, task, &self.layout, node.description(), &node.settings.borrow());
+        Ok((alloc, env))
+    }
+
+    fn with_ingredients<T>(&self, alloc: &Allocation, env: &Env, cook: impl FnOnce(Ingredients) -> T) -> T {
+        let task = alloc.task_group().task(&self.name).expect("an allocation keeps its tasks");
+        cook(Ingredients { alloc, task, layout: &self.layout, env, node: &self.crew.node.description() })
+    }
+
+    fn note_start(&self, at: Timestamp) {
+        self.update(|task, _| {
+            task.is_stocked = true;
+            task.note(TaskEventKind::Started, at, "Task started by client");
+            task.enter(Step::Running, at);
+        });
+    }
+
+    /// Stays with a run until it has ended, by itself or by order.
+    async fn attend(&mut self) {
+        let (run, mut checks) = (self.run_id(), Checks::default());
+        let exit = tokio::select! {
+            biased;
+            never = async {
+                self.serve(&mut checks).await;
+                Box::pin(self.bring_down(run)).await
+            } => match never {},
+            exit = self.insist(|| self.driver.wait(run)) => exit,
+        };
+        let exit = exit.unwrap_or(Exit { at: self.crew.now(), ..Exit::default() });
+        Box::pin(self.close(run, exit, checks)).await;
+    }
+
+    /// Keeps the task's services listed and its checks running, until the task is interrupted.
+    async fn serve(&self, checks: &mut Checks) {
+        let (slot, mut shown) = (&self.crew.slot, None::<Arc<Allocation>>);
+        let mut changes = slot.changes();
+        loop {
+            let (is_interrupted, is_hushed, is_current) = {
+                let state = changes.borrow_and_update();
+                let (task, its) = state.task(&self.name);
+                let is_current = shown.as_ref().is_some_and(|shown| Arc::ptr_eq(shown, &state.alloc));
+                (its.interrupt.is_some(), lifecycle::is_hushed(&state) && !lifecycle::is_poststop(task), is_current)
+            };
+            if is_interrupted || is_hushed {
+                shown = None;
+                if self.read(|task| !task.services.is_empty()) {
+                    self.update(|task, _| task.services.clear());
+                }
+                checks.stop().await;
+                if is_interrupted {
+                    return;
+                }
+            } else if !is_current {
+                shown = Some(Box::pin(self.show(checks)).await);
+            }
+            let _ = changes.changed().await;
+        }
+    }
+
+    /// Returns the version of the assignment that it has shown.
+    async fn show(&self, checks: &mut Checks) -> Arc<Allocation> {
+        let Ok((alloc, env)) = self.environment().await else { return self.crew.slot.alloc() };
+        let (spec, entries) = self.with_ingredients(&alloc, &env, |it| {
+            (it.spec(self.run_id()), services::entries(&alloc, Some(&self.name), &it.task.services, &env, it.node))
+        });
+        self.crew.slot.runs.lock().insert(self.name.clone(), Arc::new(spec));
+        if self.read(|task| task.services != entries) {
+            self.update(|task, _| task.services = entries);
+        }
+        let declared = check::declared(&alloc);
+        checks.set(&self.crew, &alloc, declared.iter().filter(|check| check.owner.as_ref() == Some(&self.name)), &env);
+        alloc
+    }
+
+    /// Asks the process to end, and then makes it. The caller sees that it has.
+    async fn bring_down(&self, run: RunId) -> Infallible {
+        let (delay, signal, patience) = {
+            let state = self.crew.slot.read();
+            let (task, _) = state.task(&self.name);
+            let signal = parse_signal(&task.kill_signal).unwrap_or(self.driver.traits().stop_signal);
+            (task.shutdown_delay, signal, task.kill_timeout.min(self.crew.node.settings.borrow().max_kill_timeout))
+        };
+        if delay > Duration::ZERO {
+            let message = format!("Waiting for shutdown_delay of {delay} before killing the task.");
+            self.update(|task, now| task.note(TaskEventKind::ShutdownDelay, now, message));
+        }
+        wait_out(&self.crew, delay).await;
+        if self.read(|task| task.interrupt == Some(Interrupt::Stop)) {
+            let message = format!("Sent interrupt. Waiting {patience} before force killing");
+            self.update(|task, now| task.note(TaskEventKind::Killing, now, message));
+        }
+        for signal in [signal, Signal::SIGKILL] {
+            if let Err(why) = self.insist(|| self.driver.signal(run, signal)).await {
+                tracing::warn!(alloc_id = %run.alloc, task = self.name, "cannot send {signal}: {why}");
+            }
+            sleep(patience.to_std()).await;
+        }
+        std::future::pending().await
+    }
+
+    async fn close(&mut self, run: RunId, exit: Exit, mut checks: Checks) {
+        self.crew.slot.runs.lock().remove(&self.name);
+        checks.stop().await;
+        self.was_seen_alive |= exit.end != End::Lost && Some(&exit.at) >= self.crew.node.started.get();
+        let outcome = match exit.end {
+            End::Exited(0) => Outcome::Succeeded,
+            End::Lost => Outcome::Lost,
+            End::Exited(_) | End::Signalled(_) => Outcome::Failed,
+        };
+        self.conclude(outcome, Some(terminated(exit)));
+        self.crew.slot.saved().await;
+        // If this fails, a small record stays until the allocation is collected.
+        let _ = self.driver.forget(run).await;
+    }
+
+    /// Notes how a run ended, or why there was none, and takes the next step.
+    fn conclude(&self, outcome: Outcome, event: Option<TaskEvent>) {
+        let (now, jitter) = (self.crew.now(), self.crew.scope.rng().random());
+        self.crew.slot.update(|state| {
+            let (alloc, is_stopping) = (state.alloc.clone(), lifecycle::stop_cause(state).is_some());
+            let task = alloc.task_group().task(&self.name).expect("an allocation keeps its tasks");
+            let its = state.progress.task(&self.name);
+            let has_hook = lifecycle::hook(task).is_some();
+            let is_finite = if has_hook { !lifecycle::is_sidecar(task) } else { alloc.job.kind.is_batch() };
+            // One that ends while it waits for its turn to be stopped has neither failed nor a future.
+            let interrupt = its.interrupt.max((is_stopping && !lifecycle::is_poststop(task)).then_some(Interrupt::Stop));
+            let case = Case { policy: &task.restart_policy, is_finite, outcome, interrupt };
+
+            event.into_iter().for_each(|event| its.state.record(event));
+            let step = match policy::decide(&case, &mut its.attempts, now, jitter) {
+                Next::Finish => {
+                    if its.interrupt.is_some() && its.step == Step::Running {
+                        its.note(TaskEventKind::Killed, now, "Task successfully killed");
+                    }
+                    Step::Dead
+                }
+                Next::GiveUp(why) => {
+                    its.fail(TaskEventKind::NotRestarting, now, why);
+                    Step::Dead
+                }
+                Next::RestartIn(delay, why) => {
+                    let details = [("restart_reason", why.to_owned()), ("start_delay", delay.0.to_string())];
+                    let event = TaskEvent::new(TaskEventKind::Restarting, now, format!("Task restarting in {delay}"));
+                    its.state.record(with_details(event, details));
+                    its.count_restart(now);
+                    Step::BackingOff(now + delay)
+                }
+                Next::AwaitTurn => {
+                    its.count_restart(now);
+                    Step::Waiting
+                }
+            };
+            its.enter(step, now);
+        });
+    }
+}
+
+fn terminated(Exit { end, out_of_memory, at }: Exit) -> TaskEvent {
+    let signal = if let End::Signalled(signal) = end { signal } else { 0 };
+    let cause = match end {
+        _ if out_of_memory => "OOM Killed",
+        End::Lost => "the task's process is gone, and how it ended is not known",
+        _ => "",
+    };
+    let mut message = format!("Exit Code: {}", end.code());
+    message.extend((signal != 0).then(|| format!(", Signal: {signal}")));
+    message.extend((!cause.is_empty()).then(|| format!(", Exit Message: {cause:?}")));
+    let details = [
+        ("exit_code", end.code().to_string()),
+        ("signal", signal.to_string()),
+        ("oom_killed", out_of_memory.to_string()),
+        ("exit_message", cause.to_owned()),
+    ];
+    with_details(TaskEvent { exit_code: end.code(), signal, ..TaskEvent::new(TaskEventKind::Terminated, at, message) }, details)
+}
+
+fn with_details<const N: usize>(event: TaskEvent, details: [(&str, String); N]) -> TaskEvent {
+    TaskEvent { details: details.map(|(key, value)| (key.to_owned(), value)).into(), ..event }
+}

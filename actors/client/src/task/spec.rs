@@ -1,0 +1,77 @@
+//! What a driver is told about a run.
+
+use troupe_drivers::{Limits, Logs, Mount, RunId, RunSpec};
+use troupe_model::job::{Propagation, Task, VolumeMount};
+use troupe_model::{Allocation, NodeInfo};
+
+use crate::Settings;
+use crate::env::Env;
+use crate::folders::{self, Layout};
+
+const MB: u64 = 1 << 20;
+
+pub fn cpu_mhz(task: &Task, node: &NodeInfo) -> u64 {
+    task.resources.cpu + u64::from(task.resources.cores) * node.total.cpu_mhz / u64::from(node.cores.max(1))
+}
+
+pub struct Ingredients<'a> {
+    pub alloc: &'a Allocation,
+    pub task: &'a Task,
+    pub layout: &'a Layout,
+    pub env: &'a Env,
+    pub node: &'a NodeInfo,
+}
+
+impl Ingredients<'_> {
+    /// Whether the node's operator lets this run start. One that has started is not asked about again.
+    pub fn permit(&self, settings: &Settings) -> Result<(), String> {
+        let (Task { driver, volume_mounts, .. }, user) = (self.task, self.env.fill(&self.task.user));
+        let is_denied = |name: &String| *name == user || (name == "root" && user.parse() == Ok(0));
+        if settings.denied_users.get(driver).is_some_and(|names| names.iter().any(is_denied)) {
+            return Err(format!("running as user {user:?} is disallowed by this node's user.denylist"));
+        }
+        volume_mounts.iter().try_for_each(|mount| self.volume(mount).map(drop))
+    }
+
+    pub fn spec(&self, id: RunId) -> RunSpec {
+        let Self { task, layout, env, node, .. } = *self;
+        let (resources, shared_folder) = (&task.resources, layout.root.join(folders::SHARED));
+        let logs = Logs {
+            folder: shared_folder.join(folders::LOGS),
+            task: task.name.clone(),
+            max_files: task.log_config.max_files.into(),
+            max_file_bytes: u64::from(task.log_config.max_file_size_mb.max(1)) * MB,
+        };
+        let max_mb = u64::try_from(resources.memory_max_mb).ok().map(|max| max.max(resources.memory_mb));
+        RunSpec {
+            id,
+            config: env.fill_config(&task.config),
+            env: env.variables.clone(),
+            user: Some(env.fill(&task.user)).filter(|name| !name.is_empty()),
+            task_folder: layout.root.join(&layout.task),
+            shared_folder,
+            logs: (!task.log_config.disabled).then_some(logs),
+            limits: Limits {
+                cpu_mhz: cpu_mhz(task, node),
+                cores: Vec::new(),
+                reserved_bytes: resources.memory_mb.saturating_mul(MB),
+                max_bytes: max_mb.map(|max| max.saturating_mul(MB)),
+            },
+            volumes: task.volume_mounts.iter().filter_map(|mount| self.volume(mount).ok()).collect(),
+        }
+    }
+
+    fn volume(&self, mount: &VolumeMount) -> Result<Mount, String> {
+        let name = self.env.fill(&mount.volume);
+        let asked = self.alloc.task_group().volumes.get(&name).ok_or_else(|| format!("the group has no volume {name:?}"))?;
+        let source = if asked.per_alloc { format!("{}[{}]", asked.source, self.alloc.index) } else { asked.source.clone() };
+        let offered = self.node.host_volumes.get(&source);
+        let offered = offered.ok_or_else(|| format!("this node has no host volume {source:?}"))?;
+        Ok(Mount {
+            host: offered.path.clone().into(),
+            inside: self.env.fill(&mount.destination).into(),
+            read_only: offered.read_only || asked.read_only || mount.read_only,
+            follows_host: mount.propagation_mode != Propagation::Private,
+        })
+    }
+}
