@@ -49,10 +49,14 @@ impl Env {
         env.set("NOMAD_TASK_DIR", seen(&layout.task.join(folders::LOCAL)));
         env.set("NOMAD_SECRETS_DIR", seen(&layout.task.join(folders::SECRETS)));
         env.set("NOMAD_TASK_NAME", &task.name);
-        env.set("NOMAD_CPU_LIMIT", crate::task::cpu_mhz(task, &env.node));
-        env.set("NOMAD_MEMORY_LIMIT", task.resources.memory_mb);
-        if task.resources.memory_max_mb > 0 {
-            env.set("NOMAD_MEMORY_MAX_LIMIT", task.resources.memory_max_mb);
+        let resources = alloc.resources_of(task);
+        env.set("NOMAD_CPU_LIMIT", resources.cpu_mhz);
+        env.set("NOMAD_MEMORY_LIMIT", resources.memory_mb);
+        if resources.memory_max_mb > 0 {
+            env.set("NOMAD_MEMORY_MAX_LIMIT", resources.memory_max_mb);
+        }
+        if !resources.cores.is_empty() {
+            env.set("NOMAD_CPU_CORES", resources.cores.iter().map(u16::to_string).collect::<Vec<_>>().join(","));
         }
         env.add_meta(alloc.job.meta_for(alloc.task_group(), task).iter());
         let own: Vec<_> = task.env.iter().map(|(name, value)| (env.fill(name), env.fill(value))).collect();
@@ -126,7 +130,8 @@ impl Env {
         let (mut filled, mut rest) = (String::new(), text);
         while let Some((before, after)) = rest.split_once("${") {
             filled.push_str(before);
-            let reference = after.find(['}', '$']).and_then(|end| Some((&after[..end], after[end..].strip_prefix('}')?)));
+            let reference =
+                after.find(['}', '$']).and_then(|end| Some((&after[..end], after[end..].strip_prefix('}')?)));
             // `meta["a-b"]` is `meta.a-b`.
             let look_up = |name: &str| self.get(&name.replace("[\"", ".").replace("\"]", ""));
             let known = reference.and_then(|(name, later)| Some((look_up(name)?, later)));
@@ -148,7 +153,9 @@ impl Env {
 
     fn fill_value(&self, value: &Value) -> Value {
         match value {
-            Value::String(text) => Value::String(text.split("$${").map(|part| self.fill(part)).collect::<Vec<_>>().join("${")),
+            Value::String(text) => {
+                Value::String(text.split("$${").map(|part| self.fill(part)).collect::<Vec<_>>().join("${"))
+            }
             Value::List(items) => Value::List(items.iter().map(|item| self.fill_value(item)).collect()),
             Value::Map(entries) => Value::Map(self.fill_config(entries)),
             other => other.clone(),
@@ -170,7 +177,8 @@ mod tests {
     #[test]
     fn references_are_filled_in_and_the_rest_is_left_for_a_shell() {
         let mut alloc = Allocation::clone(&state("main").alloc);
-        alloc.ports = vec![AllocatedPort { label: "admin-ui".into(), value: 80, to: 8080, host_ip: "::1".parse().unwrap() }];
+        alloc.ports =
+            vec![AllocatedPort { label: "admin-ui".into(), value: 80, to: 8080, host_ip: "::1".parse().unwrap() }];
         let node = NodeInfo { meta: [("a-b".into(), "${NOMAD_DC}".into())].into(), ..NodeInfo::default() };
         let task = Task { env: [("CONF".into(), "${NOMAD_TASK_DIR}/conf".into())].into(), ..Task::default() };
         let layout = Layout { root: "/data/id".into(), task: "web".into(), own_root: false };

@@ -15,14 +15,19 @@ use crate::node::Node;
 const EVERY: Duration = Duration::from_secs(30);
 
 pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
-    let mut changes = node.settings.clone();
+    let (mut changes, mut meta) = (node.settings.clone(), node.meta.subscribe());
     loop {
         let (settings, machine) = (changes.borrow_and_update().clone(), node.seams.machine.clone());
+        meta.mark_unchanged();
         let hidden = settings.hidden_attributes.clone();
         match scope.blocking(move || machine.describe(&settings)).await {
             Ok(mut info) => {
                 info.id = node.identity.id;
                 info.attributes.retain(|name, _| !hidden.iter().any(|prefix| name.starts_with(prefix)));
+                for (key, value) in meta.borrow_and_update().clone() {
+                    info.meta.remove(&key);
+                    info.meta.extend(value.map(|value| (key, value)));
+                }
                 for driver in &node.seams.drivers {
                     let found = examine(&**driver).await;
                     info.attributes.extend(found.attributes.clone());
@@ -39,6 +44,7 @@ pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
         tokio::select! {
             biased;
             Ok(()) = changes.changed() => {}
+            Ok(()) = meta.changed() => {}
             () = tokio::time::sleep(EVERY) => {}
         }
     }

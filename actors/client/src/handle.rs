@@ -14,11 +14,11 @@ use crate::alloc::lifecycle;
 use crate::client::{ClientActor, Close};
 use crate::folders::{AllocFiles, LogReader};
 use crate::gc::Demand;
-use crate::journal::Records;
+use crate::journal::{Records, remember_meta};
 use crate::node::Node;
 use crate::progress::{Restart, RestartKind, Stage, Step};
 use crate::slot::Slot;
-use crate::{CheckResult, HostUsage, Seams, Settings, task};
+use crate::{CheckResult, DynamicMeta, HostUsage, Seams, Settings, task};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -109,6 +109,23 @@ impl Client {
         self.node.known_servers.lock().clone()
     }
 
+    /// The metadata from the config, and what has been set over it.
+    pub fn meta(&self) -> (BTreeMap<String, String>, DynamicMeta) {
+        (self.node.settings.borrow().node.meta.clone(), self.node.meta.borrow().clone())
+    }
+
+    /// Writes to the disk, which blocks.
+    pub fn set_meta(&self, changes: DynamicMeta) -> io::Result<()> {
+        let mut outcome = Ok(());
+        self.node.meta.send_modify(|meta| {
+            let configured = &self.node.settings.borrow().node.meta;
+            let mut changed: DynamicMeta = meta.clone().into_iter().chain(changes).collect();
+            changed.retain(|key, value| value.is_some() || configured.contains_key(key));
+            outcome = remember_meta(&*self.node.seams.disk, &changed).map(|()| *meta = changed);
+        });
+        outcome
+    }
+
     pub fn has_alloc(&self, id: AllocId) -> bool {
         self.node.slot(id).is_some()
     }
@@ -143,7 +160,9 @@ impl Client {
             }
             match scope {
                 RestartScope::Task(name) => match state.progress.tasks.get_mut(&name) {
-                    Some(task) if task.step == Step::Running => task.order_restart(&order(RestartKind::Asked, "task"), now),
+                    Some(task) if task.step == Step::Running => {
+                        task.order_restart(&order(RestartKind::Asked, "task"), now)
+                    }
                     _ => return Err(ClientError::NotRunning(name)),
                 },
                 RestartScope::Running => state.progress.order_restart(order(RestartKind::Asked, "running tasks")),
@@ -156,18 +175,32 @@ impl Client {
     }
 
     /// Signals one task, or all that run.
-    pub async fn signal(&self, id: AllocId, task: Option<&str>, signal: &str, now: Timestamp) -> Result<(), ClientError> {
+    pub async fn signal(
+        &self,
+        id: AllocId,
+        task: Option<&str>,
+        signal: &str,
+        now: Timestamp,
+    ) -> Result<(), ClientError> {
         let (slot, signal) = (self.slot(id, task)?, parse_signal(signal)?);
         for name in running(&slot, task)? {
             let (driver, spec) = task::current_run(&self.node, &slot, &name)?;
             driver.signal(spec.id, signal).await?;
-            slot.update_task(&name, |task| task.note(TaskEventKind::Signaling, now, format!("Task being sent signal {signal}")));
+            slot.update_task(&name, |task| {
+                task.note(TaskEventKind::Signaling, now, format!("Task being sent signal {signal}"))
+            });
         }
         Ok(())
     }
 
     /// Runs a command as the task would.
-    pub async fn exec(&self, id: AllocId, task: &str, command: Vec<String>, terminal: bool) -> Result<Visit, ClientError> {
+    pub async fn exec(
+        &self,
+        id: AllocId,
+        task: &str,
+        command: Vec<String>,
+        terminal: bool,
+    ) -> Result<Visit, ClientError> {
         if self.node.settings.borrow().disable_remote_exec {
             return Err(ClientError::ExecDisabled);
         }
@@ -182,7 +215,11 @@ impl Client {
             let (driver, spec) = task::current_run(&self.node, &slot, &name).ok()?;
             Some((name, driver.usage(spec.id).await.ok()?))
         };
-        Ok(join_all(running(&slot, task).unwrap_or_default().into_iter().map(measure)).await.into_iter().flatten().collect())
+        Ok(join_all(running(&slot, task).unwrap_or_default().into_iter().map(measure))
+            .await
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     /// This blocks, briefly.

@@ -11,12 +11,14 @@ use troupe_model::{AllocId, Allocation, Id, NodeId, NodeSecret, Stored, stored};
 use troupe_state::disk::{Disk, Durability, Write};
 use troupe_supervision::Scope;
 
+use crate::DynamicMeta;
 use crate::node::Node;
 use crate::progress::Progress;
 use crate::slot::Slot;
 
 const IDENTITY: &[u8] = b"client/identity";
 const SERVERS: &[u8] = b"client/servers";
+const META: &[u8] = b"client/meta";
 const ALLOCS: &[u8] = b"client/alloc/";
 const PROGRESS: &[u8] = b"client/progress/";
 
@@ -31,6 +33,7 @@ stored!(Identity { 1: id, 2: secret });
 pub struct Records {
     pub identity: Identity,
     pub servers: Vec<String>,
+    pub meta: DynamicMeta,
     pub allocs: Vec<(Arc<Allocation>, Progress)>,
 }
 
@@ -47,7 +50,8 @@ impl Records {
         };
         // The two are written and deleted together, under the same id.
         let allocs = read_all(disk, ALLOCS)?.into_iter().map(Arc::new).zip(read_all(disk, PROGRESS)?).collect();
-        Ok(Self { identity, servers: read_all(disk, SERVERS)?.pop().unwrap_or_default(), allocs })
+        let (servers, meta) = (read_all(disk, SERVERS)?.pop(), read_all(disk, META)?.pop());
+        Ok(Self { identity, servers: servers.unwrap_or_default(), meta: meta.unwrap_or_default(), allocs })
     }
 }
 
@@ -63,6 +67,10 @@ fn read_all<T: Stored>(disk: &dyn Disk, prefix: &[u8]) -> io::Result<Vec<T>> {
 
 pub fn remember_servers(disk: &dyn Disk, servers: &Vec<String>) -> io::Result<()> {
     disk.write(vec![Write::Put(SERVERS.into(), servers.to_bytes())], Durability::Buffered)
+}
+
+pub fn remember_meta(disk: &dyn Disk, meta: &DynamicMeta) -> io::Result<()> {
+    disk.write(vec![Write::Put(META.into(), meta.to_bytes())], Durability::Synced)
 }
 
 /// Work that is owed for some allocations, at most one piece for each: the latest.

@@ -154,7 +154,8 @@ fn networks(choices: &[NetworkChoice]) -> io::Result<Vec<NodeNetwork>> {
         addresses.extend(v4.or(v6).map(|address| (found.interface_name, address)));
     }
     let route = default_route(&read("/proc/net/route"));
-    addresses.sort_by_key(|(device, address)| (Some(device) != route.as_ref(), address.is_loopback(), address.is_ipv6()));
+    addresses
+        .sort_by_key(|(device, address)| (Some(device) != route.as_ref(), address.is_loopback(), address.is_ipv6()));
 
     let choose = |choice: &NetworkChoice| {
         let (device, address) = addresses.iter().find(|(device, address)| {

@@ -14,7 +14,7 @@ use crate::folders::Folders;
 use crate::gc::Demand;
 use crate::journal::{Backlog, Identity, Records};
 use crate::slot::Slot;
-use crate::{Seams, Settings};
+use crate::{DynamicMeta, Seams, Settings};
 
 /// Each call that blocks takes a thread, and a hundred allocations that arrive together should not cost a hundred.
 const FOLDER_CALLS_AT_ONCE: usize = 3;
@@ -25,6 +25,7 @@ pub struct Node {
     pub seams: Seams,
     /// `None` until the machine has been looked at.
     pub info: watch::Sender<Option<Arc<NodeInfo>>>,
+    pub meta: watch::Sender<DynamicMeta>,
     /// The address of the server that the node is registered with now.
     pub server: watch::Sender<Option<String>>,
     /// The cluster's servers, as one of them last listed them.
@@ -51,6 +52,7 @@ impl Node {
             settings,
             seams,
             info: watch::Sender::default(),
+            meta: watch::Sender::new(records.meta),
             server: watch::Sender::default(),
             known_servers: Mutex::new(records.servers),
             slots: Mutex::new(slots.map(|slot| (slot.id, slot)).collect()),

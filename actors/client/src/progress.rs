@@ -101,7 +101,8 @@ stored!(Attempts { 1: since, 2: count });
 impl Progress {
     pub fn new(alloc: &Allocation, now: Timestamp) -> Self {
         let tasks = (0..).zip(&alloc.task_group().tasks).map(|(number, task)| {
-            let mut progress = TaskProgress { number, attempts: Attempts { since: now, count: 0 }, ..Default::default() };
+            let mut progress =
+                TaskProgress { number, attempts: Attempts { since: now, count: 0 }, ..Default::default() };
             progress.note(TaskEventKind::Received, now, "Task received by client");
             (task.name.clone(), progress)
         });
@@ -153,7 +154,12 @@ impl Progress {
             description: description.to_owned(),
             task_states: self.tasks.iter().map(|(name, task)| (name.clone(), task.state.clone())).collect(),
             health: self.health,
-            services: self.services.iter().chain(self.tasks.values().flat_map(|task| &task.services)).cloned().collect(),
+            services: self
+                .services
+                .iter()
+                .chain(self.tasks.values().flat_map(|task| &task.services))
+                .cloned()
+                .collect(),
         }
     }
 }

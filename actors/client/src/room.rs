@@ -16,17 +16,17 @@ pub fn may_admit(newcomer: &Allocation, residents: &[&State], node: &NodeInfo) -
         return true;
     }
     let shares_port = |other: &Allocation| {
-        other.ports.iter().any(|held| newcomer.ports.iter().any(|it| (it.host_ip, it.value) == (held.host_ip, held.value)))
+        other
+            .ports
+            .iter()
+            .any(|held| newcomer.ports.iter().any(|it| (it.host_ip, it.value) == (held.host_ip, held.value)))
     };
-    let everyone = residents.iter().map(|state| &*state.alloc).chain([newcomer]);
-    let tasks = everyone.flat_map(|alloc| &alloc.task_group().tasks).map(|task| &task.resources);
-    let mhz_per_core = node.total.cpu_mhz / u64::from(node.cores.max(1));
-    let (cpu, memory) = tasks.fold((node.reserved.cpu_mhz, node.reserved.memory_mb), |(cpu, memory), asked| {
-        (cpu + asked.cpu + u64::from(asked.cores) * mhz_per_core, memory + asked.memory_mb + asked.secrets_mb)
-    });
-    cpu <= node.total.cpu_mhz
-        && memory <= node.total.memory_mb
-        && !leavers.any(|leaver| Some(leaver.alloc.id) == newcomer.previous || shares_port(&leaver.alloc))
+    let shares_core = |other: &Allocation| other.grant.cores.iter().any(|core| newcomer.grant.cores.contains(core));
+    let needed = residents.iter().fold(newcomer.size(), |sum, state| sum + state.alloc.size());
+    needed.exceeds(node.for_tasks()).is_none()
+        && !leavers.any(|leaver| {
+            Some(leaver.alloc.id) == newcomer.previous || shares_port(&leaver.alloc) || shares_core(&leaver.alloc)
+        })
 }
 
 /// The ended allocations whose folders may go, in the order in which they should: oldest first, and last of all those
@@ -73,7 +73,7 @@ mod tests {
         ] {
             let mut resident = numbered(1, 80, 0);
             resident.progress.dismissed = is_leaving;
-            let node = NodeInfo { total: Capacity { cpu_mhz: 1000, memory_mb, disk_mb: 0 }, ..NodeInfo::default() };
+            let node = NodeInfo { total: Capacity { cpu_mhz: 1000, memory_mb, disk_mb: 1000 }, ..NodeInfo::default() };
             let verdict = may_admit(&numbered(2, port, previous).alloc, &[&resident], &node);
             assert_eq!(verdict, admitted, "{is_leaving} {port} {previous} {memory_mb}");
         }

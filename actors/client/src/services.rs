@@ -6,7 +6,13 @@ use troupe_model::{Allocation, NodeInfo, ServiceEntry};
 use crate::env::Env;
 
 /// The entries for the services of a task, or with none for those of the group.
-pub fn entries(alloc: &Allocation, task: Option<&str>, services: &[Service], env: &Env, node: &NodeInfo) -> Vec<ServiceEntry> {
+pub fn entries(
+    alloc: &Allocation,
+    task: Option<&str>,
+    services: &[Service],
+    env: &Env,
+    node: &NodeInfo,
+) -> Vec<ServiceEntry> {
     let owner = task.map_or_else(|| format!("group-{}", alloc.group), str::to_owned);
     let entry = |service: &Service| {
         let (name, label) = (env.fill(&service.name), env.fill(&service.port));

@@ -45,6 +45,9 @@ impl Default for Settings {
     }
 }
 
+/// Metadata that was set through the API. It overrides the config's, and `None` hides a key of that.
+pub type DynamicMeta = BTreeMap<String, Option<String>>;
+
 /// Picks the address that a network's ports are given out on. With no condition, that of the default route.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct NetworkChoice {

@@ -19,7 +19,12 @@ static ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
     Arc::new(roots)
 });
 
-pub async fn connect(stream: TcpStream, name: &str, skip_verify: bool, protocol: &[u8]) -> io::Result<TlsStream<TcpStream>> {
+pub async fn connect(
+    stream: TcpStream,
+    name: &str,
+    skip_verify: bool,
+    protocol: &[u8],
+) -> io::Result<TlsStream<TcpStream>> {
     let builder = ClientConfig::builder_with_provider(PROVIDER.clone());
     let builder = builder.with_safe_default_protocol_versions().map_err(io::Error::other)?;
     let builder = match skip_verify {
@@ -28,7 +33,8 @@ pub async fn connect(stream: TcpStream, name: &str, skip_verify: bool, protocol:
     };
     let mut config = builder.with_no_client_auth();
     config.alpn_protocols = vec![protocol.to_vec()];
-    let name = ServerName::try_from(name.to_owned()).map_err(|_| io::Error::other(format!("{name:?} is no server name")))?;
+    let name =
+        ServerName::try_from(name.to_owned()).map_err(|_| io::Error::other(format!("{name:?} is no server name")))?;
     TlsConnector::from(Arc::new(config)).connect(name, stream).await
 }
 
@@ -50,11 +56,21 @@ impl ServerCertVerifier for TrustAnyone {
         Ok(ServerCertVerified::assertion())
     }
 
-    fn verify_tls12_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Checked<HandshakeSignatureValid> {
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
         Ok(HandshakeSignatureValid::assertion())
     }
 
-    fn verify_tls13_signature(&self, _: &[u8], _: &CertificateDer, _: &DigitallySignedStruct) -> Checked<HandshakeSignatureValid> {
+    fn verify_tls13_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Checked<HandshakeSignatureValid> {
         Ok(HandshakeSignatureValid::assertion())
     }
 

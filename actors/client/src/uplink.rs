@@ -133,7 +133,9 @@ impl<'a> Link<'a> {
 
     async fn hear(&mut self, message: ToClient) -> io::Result<()> {
         match message {
-            ToClient::Registered { heartbeat_every, servers } => self.registered(heartbeat_every.to_std(), servers).await,
+            ToClient::Registered { heartbeat_every, servers } => {
+                self.registered(heartbeat_every.to_std(), servers).await
+            }
             ToClient::Refused(reason) => return Err(io::Error::other(reason)),
             ToClient::Heard => self.is_owed = false,
             ToClient::Reported => {

@@ -22,7 +22,11 @@ impl Criteria {
             Some(_) => group.update.as_ref().map(|it| (it.health_check, it.min_healthy_time, it.healthy_deadline))?,
             None => group.migrate.as_ref().map(|it| (it.health_check, it.min_healthy_time, it.healthy_deadline))?,
         };
-        (mode != HealthCheck::Manual).then_some(Self { by_checks: mode == HealthCheck::Checks, min_healthy_time, deadline })
+        (mode != HealthCheck::Manual).then_some(Self {
+            by_checks: mode == HealthCheck::Checks,
+            min_healthy_time,
+            deadline,
+        })
     }
 }
 
@@ -35,7 +39,13 @@ pub enum Verdict {
 }
 
 /// `began` is when this judgement did. `checks` is since when all checks that count have passed, if they do.
-pub fn judge(state: &State, criteria: Criteria, began: Timestamp, checks: Option<Timestamp>, now: Timestamp) -> Verdict {
+pub fn judge(
+    state: &State,
+    criteria: Criteria,
+    began: Timestamp,
+    checks: Option<Timestamp>,
+    now: Timestamp,
+) -> Verdict {
     if state.progress.has_failed() {
         return Verdict::Unhealthy("Unhealthy because of failed task".to_owned());
     }
@@ -49,7 +59,9 @@ pub fn judge(state: &State, criteria: Criteria, began: Timestamp, checks: Option
         Verdict::OpenUntil(healthy_at.map_or(last_moment, |at| at.min(last_moment)))
     } else {
         let what = if tasks.is_some() && well_since.is_none() { "Checks not passing" } else { "Task not running" };
-        Verdict::Unhealthy(format!("{what} for min_healthy_time of {min_healthy_time} by healthy_deadline of {deadline}"))
+        Verdict::Unhealthy(format!(
+            "{what} for min_healthy_time of {min_healthy_time} by healthy_deadline of {deadline}"
+        ))
     }
 }
 
@@ -68,9 +80,7 @@ mod tests {
     #[test]
     fn health_needs_tasks_and_checks_to_hold_for_long_enough_before_the_deadline() {
         let at = |seconds| Timestamp(0) + Duration::seconds(seconds);
-        let late = |what| {
-            Verdict::Unhealthy(format!("{what} for min_healthy_time of 10s by healthy_deadline of 1m0s"))
-        };
+        let late = |what| Verdict::Unhealthy(format!("{what} for min_healthy_time of 10s by healthy_deadline of 1m0s"));
         for (tasks, by_checks, checks, now, verdict) in [
             ("main:running", true, Some(5), 14, Verdict::OpenUntil(at(15))),
             ("main:running", true, Some(5), 15, Verdict::Healthy),
@@ -82,7 +92,8 @@ mod tests {
             ("main:crashed", true, Some(0), 60, late("Task not running")),
             ("main:failed", true, None, 1, Verdict::Unhealthy("Unhealthy because of failed task".into())),
         ] {
-            let criteria = Criteria { by_checks, min_healthy_time: Duration::seconds(10), deadline: Duration::minutes(1) };
+            let criteria =
+                Criteria { by_checks, min_healthy_time: Duration::seconds(10), deadline: Duration::minutes(1) };
             assert_eq!(judge(&state(tasks), criteria, at(0), checks.map(at), at(now)), verdict, "{tasks} at {now}");
         }
     }

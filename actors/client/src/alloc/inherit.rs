@@ -19,7 +19,11 @@ pub async fn data(crew: &Crew) {
     if let Err(why) = outcome {
         let message = format!("Starting without the data of allocation {previous}: {why}");
         crew.slot.update(|state| {
-            state.progress.tasks.values_mut().for_each(|task| task.note(TaskEventKind::TaskSetup, crew.now(), &message));
+            state
+                .progress
+                .tasks
+                .values_mut()
+                .for_each(|task| task.note(TaskEventKind::TaskSetup, crew.now(), &message));
         });
     }
 }

@@ -228,8 +228,12 @@ impl Tender {
                 Some(StopCause::Failed(name)) => {
                     Some((TaskEventKind::SiblingTaskFailed, format!("Task's sibling {name:?} failed")))
                 }
-                Some(StopCause::LeaderEnded) => Some((TaskEventKind::LeaderTaskDead, "Leader Task in Group dead".into())),
-                Some(StopCause::WorkDone) => Some((TaskEventKind::MainTasksDead, "Main tasks in the group died".into())),
+                Some(StopCause::LeaderEnded) => {
+                    Some((TaskEventKind::LeaderTaskDead, "Leader Task in Group dead".into()))
+                }
+                Some(StopCause::WorkDone) => {
+                    Some((TaskEventKind::MainTasksDead, "Main tasks in the group died".into()))
+                }
                 Some(StopCause::Dismissed) | None => None,
             };
             for name in names {

@@ -62,11 +62,14 @@ impl Declared {
         let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         let server_name = Some(fill(&check.tls_server_name)).filter(|name| !name.is_empty()).unwrap_or(host);
         let tls = Tls { server_name, skip_verify: check.tls_skip_verify };
-        let headers = check.header.iter().flat_map(|(name, values)| values.iter().map(|value| (fill(name), fill(value))));
+        let headers =
+            check.header.iter().flat_map(|(name, values)| values.iter().map(|value| (fill(name), fill(value))));
         Some(match check.kind {
             CheckKind::Script => return None,
             CheckKind::Tcp => Target::Tcp { address },
-            CheckKind::Grpc => Target::Grpc { address, tls: check.grpc_use_tls.then_some(tls), service: fill(&check.grpc_service) },
+            CheckKind::Grpc => {
+                Target::Grpc { address, tls: check.grpc_use_tls.then_some(tls), service: fill(&check.grpc_service) }
+            }
             CheckKind::Http => Target::Http(HttpTarget {
                 address,
                 tls: (check.protocol == Protocol::Https).then_some(tls),

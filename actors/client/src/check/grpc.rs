@@ -28,7 +28,8 @@ impl Probe for GrpcProbe {
 
 impl GrpcProbe {
     async fn ask(&self) -> Result<(), Box<dyn Error>> {
-        let (client, connection) = h2::client::handshake(connect(&self.address, self.tls.as_ref(), b"h2").await?).await?;
+        let (client, connection) =
+            h2::client::handshake(connect(&self.address, self.tls.as_ref(), b"h2").await?).await?;
         tokio::select! {
             biased;
             answer = self.call(client) => answer,

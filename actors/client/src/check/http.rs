@@ -65,7 +65,8 @@ impl HttpProbe {
             return Ok((connection, reply));
         }
         let HttpTarget { address, tls, .. } = &self.target;
-        let mut connection = Box::pin(async { Connection::over(connect(address, tls.as_ref(), b"http/1.1").await?).await }).await?;
+        let mut connection =
+            Box::pin(async { Connection::over(connect(address, tls.as_ref(), b"http/1.1").await?).await }).await?;
         let reply = connection.send(request.clone()).await?;
         Ok((connection, reply))
     }

@@ -92,7 +92,9 @@ pub async fn connect(address: &str, tls: Option<&Tls>, protocol: &[u8]) -> io::R
     let stream = TcpStream::connect(address).await.map_err(failed)?;
     stream.set_nodelay(true)?;
     Ok(match tls {
-        Some(Tls { server_name, skip_verify }) => Box::new(Box::pin(tls::connect(stream, server_name, *skip_verify, protocol)).await?),
+        Some(Tls { server_name, skip_verify }) => {
+            Box::new(Box::pin(tls::connect(stream, server_name, *skip_verify, protocol)).await?)
+        }
         None => Box::new(stream),
     })
 }

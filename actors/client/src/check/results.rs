@@ -93,7 +93,8 @@ impl Entry<'_> {
         self.results.0.send_if_modified(|results| {
             let Some(result) = results.get_mut(&self.id) else { return false };
             let ignores_warnings = result.declared.check.on_update == OnUpdate::IgnoreWarnings;
-            let passes = verdict.status == CheckStatus::Success || (verdict.status == CheckStatus::Warning && ignores_warnings);
+            let passes =
+                verdict.status == CheckStatus::Success || (verdict.status == CheckStatus::Warning && ignores_warnings);
             let before = result.passing_since;
             (result.verdict, result.at, result.passing_since) = (verdict, now, passes.then(|| before.unwrap_or(now)));
             result.passing_since != before

@@ -15,7 +15,13 @@ pub struct Strikes {
 impl Strikes {
     /// `run_began` is when the checked tasks last started, or `None` while one is down. Each start gets a whole grace
     /// period and a count of zero.
-    pub fn is_out(&mut self, rule: &CheckRestart, status: CheckStatus, run_began: Option<Timestamp>, now: Timestamp) -> bool {
+    pub fn is_out(
+        &mut self,
+        rule: &CheckRestart,
+        status: CheckStatus,
+        run_began: Option<Timestamp>,
+        now: Timestamp,
+    ) -> bool {
         let is_bad = status == CheckStatus::Failure || (status == CheckStatus::Warning && !rule.ignore_warnings);
         let counts = is_bad && run_began.is_some_and(|began| now >= began + rule.grace);
         let earlier = if self.run_began == run_began { self.count } else { 0 };

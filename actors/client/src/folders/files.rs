@@ -31,7 +31,13 @@ pub struct FileInfo {
 impl FileInfo {
     fn new(name: &std::ffi::OsStr, facts: &Metadata) -> Self {
         let modified = facts.modified().map(|time| time.into_std().into()).unwrap_or_default();
-        Self { name: name.to_string_lossy().into(), is_dir: facts.is_dir(), size: facts.len(), mode: facts.mode(), modified }
+        Self {
+            name: name.to_string_lossy().into(),
+            is_dir: facts.is_dir(),
+            size: facts.len(),
+            mode: facts.mode(),
+            modified,
+        }
     }
 }
 
@@ -51,7 +57,8 @@ impl AllocFiles {
 
     /// What was opened is judged, and not what was asked for, so no link and no race gets round this.
     fn reach(&self, path: &str, flags: OFlags) -> io::Result<cap_std::fs::File> {
-        let inside = normal(Path::new(path)).ok_or_else(|| forbidden("the path leads out of the allocation's folder"))?;
+        let inside =
+            normal(Path::new(path)).ok_or_else(|| forbidden("the path leads out of the allocation's folder"))?;
         let mut options = OpenOptions::new();
         options.read(true).custom_flags((flags | OFlags::NONBLOCK).bits() as i32);
         let opened = self.root.open_with(Path::new(".").join(inside), &options)?;
@@ -109,7 +116,8 @@ mod tests {
         for path in ["t/local/open", "/t/local/to-open"] {
             assert!(files.open(path).is_ok(), "{path}");
         }
-        for path in ["t/secrets/key", "t/local/../secrets/key", "t/local/to-secret", "t/local/to-outside", "../outside"] {
+        for path in ["t/secrets/key", "t/local/../secrets/key", "t/local/to-secret", "t/local/to-outside", "../outside"]
+        {
             assert_eq!(files.open(path).unwrap_err().kind(), io::ErrorKind::PermissionDenied, "{path}");
         }
         assert!(files.list("t/secrets").is_err());

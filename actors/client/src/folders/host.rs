@@ -60,7 +60,9 @@ impl Folders for HostFolders {
 
     fn make(&self, alloc: AllocId) -> io::Result<()> {
         let shared = folder(&folder(&fs::File::open(&self.root)?, alloc.to_string(), 0o755)?, SHARED, STICKY)?;
-        [("data", OPEN), (LOGS, STICKY), ("tmp", STICKY)].into_iter().try_for_each(|(name, mode)| folder(&shared, name, mode).map(drop))
+        [("data", OPEN), (LOGS, STICKY), ("tmp", STICKY)]
+            .into_iter()
+            .try_for_each(|(name, mode)| folder(&shared, name, mode).map(drop))
     }
 
     fn make_task(&self, alloc: AllocId, task: &Path, secrets_mb: u64) -> io::Result<()> {
@@ -72,7 +74,8 @@ impl Folders for HostFolders {
             return Ok(());
         }
         let mount = |more: &str| {
-            let options = CString::new(format!("size={}m,mode=700{more}", secrets_mb.max(1))).expect("it has no zero byte");
+            let options =
+                CString::new(format!("size={}m,mode=700{more}", secrets_mb.max(1))).expect("it has no zero byte");
             let flags = MountFlags::NOEXEC | MountFlags::NOSUID | MountFlags::NODEV;
             rustix::mount::mount("tmpfs", format!("/proc/self/fd/{}", secrets.as_raw_fd()), "tmpfs", flags, &*options)
         };
@@ -91,7 +94,8 @@ impl Folders for HostFolders {
         root.create_dir_all(parent)?;
         let parent = root.open_dir(Path::new(".").join(parent))?;
         let draft = format!(".draft-{}-{}", std::process::id(), self.drafts.fetch_add(1, Ordering::Relaxed));
-        let mut file = parent.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(0o600))?.into_std();
+        let mut file =
+            parent.open_with(&draft, OpenOptions::new().write(true).create_new(true).mode(0o600))?.into_std();
         let written = file
             .write_all(&content.bytes)
             .and_then(|()| std::os::unix::fs::fchown(&file, content.uid, content.gid))

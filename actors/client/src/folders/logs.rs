@@ -143,7 +143,9 @@ mod tests {
         std::fs::remove_file(path(9)).unwrap();
         assert_eq!(rest(&mut follower), "two three four");
 
-        for (offset, from_end, text) in [(6, true, "e four"), (99, true, "three four"), (7, false, "our"), (99, false, "")] {
+        for (offset, from_end, text) in
+            [(6, true, "e four"), (99, true, "three four"), (7, false, "our"), (99, false, "")]
+        {
             let mut reader = reader();
             reader.seek(offset, from_end).unwrap();
             assert_eq!(rest(&mut reader), text);

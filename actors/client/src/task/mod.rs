@@ -8,6 +8,7 @@ mod spec;
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use rand::RngExt;
 use tokio::time::sleep;
 use troupe_drivers::{Answer, Driver, DriverError, End, Exit, RunId, Signal, parse_signal};
@@ -16,7 +17,6 @@ use troupe_model::{Allocation, Duration, TaskEvent, TaskEventKind, Timestamp};
 use self::policy::{Case, Next, Outcome};
 pub use self::script::{OUTPUT_LIMIT, current_run, run_script};
 use self::spec::Ingredients;
-pub use self::spec::cpu_mhz;
 use crate::alloc::lifecycle;
 use crate::check::{self, Checks};
 use crate::env::Env;
@@ -45,8 +45,11 @@ pub async fn run(crew: Crew, name: String) -> Result<(), Infallible> {
 /// Waits out a `shutdown_delay`, which begins once the servers know that the services are gone.
 pub async fn wait_out(crew: &Crew, delay: Duration) {
     if delay > Duration::ZERO {
-        crew.slot.reported().await;
-        sleep(delay.to_std()).await;
+        tokio::select! {
+            biased;
+            () = crew.slot.until(|state| state.alloc.no_shutdown_delay) => {}
+            () = crew.slot.reported().then(|()| sleep(delay.to_std())) => {}
+        }
     }
 }
 
@@ -327,7 +330,8 @@ impl Runner {
             let has_hook = lifecycle::hook(task).is_some();
             let is_finite = if has_hook { !lifecycle::is_sidecar(task) } else { alloc.job.kind.is_batch() };
             // One that ends while it waits for its turn to be stopped has neither failed nor a future.
-            let interrupt = its.interrupt.max((is_stopping && !lifecycle::is_poststop(task)).then_some(Interrupt::Stop));
+            let interrupt =
+                its.interrupt.max((is_stopping && !lifecycle::is_poststop(task)).then_some(Interrupt::Stop));
             let case = Case { policy: &task.restart_policy, is_finite, outcome, interrupt };
 
             event.into_iter().for_each(|event| its.state.record(event));
@@ -375,7 +379,10 @@ fn terminated(Exit { end, out_of_memory, at }: Exit) -> TaskEvent {
         ("oom_killed", out_of_memory.to_string()),
         ("exit_message", cause.to_owned()),
     ];
-    with_details(TaskEvent { exit_code: end.code(), signal, ..TaskEvent::new(TaskEventKind::Terminated, at, message) }, details)
+    with_details(
+        TaskEvent { exit_code: end.code(), signal, ..TaskEvent::new(TaskEventKind::Terminated, at, message) },
+        details,
+    )
 }
 
 fn with_details<const N: usize>(event: TaskEvent, details: [(&str, String); N]) -> TaskEvent {

@@ -51,7 +51,9 @@ pub fn decide(case: &Case, attempts: &mut Attempts, now: Timestamp, jitter: f64)
         _ if attempts.count <= allowed => {
             Next::RestartIn(delay + Duration((delay.0 as f64 * jitter / 4.0) as i64), "Restart within policy")
         }
-        RestartMode::Delay => Next::RestartIn(attempts.since + interval - now, "Exceeded allowed attempts, applying a delay"),
+        RestartMode::Delay => {
+            Next::RestartIn(attempts.since + interval - now, "Exceeded allowed attempts, applying a delay")
+        }
         RestartMode::Fail if allowed == 0 => Next::GiveUp("Policy allows no restarts".to_owned()),
         RestartMode::Fail => {
             Next::GiveUp(format!("Exceeded allowed attempts {allowed} in interval {interval} and mode is \"fail\""))
@@ -66,7 +68,8 @@ mod tests {
     /// Decides after runs that end at the given seconds, under two attempts a minute with a delay of four seconds.
     fn after(mode: RestartMode, is_finite: bool, runs: &[(i64, Outcome, Option<RestartKind>)]) -> String {
         let (interval, delay) = (Duration::minutes(1), Duration::seconds(4));
-        let (policy, mut attempts) = (RestartPolicy { attempts: 2, interval, delay, mode, ..Default::default() }, Attempts::default());
+        let (policy, mut attempts) =
+            (RestartPolicy { attempts: 2, interval, delay, mode, ..Default::default() }, Attempts::default());
         let next = |&(at, outcome, kind): &(i64, Outcome, Option<RestartKind>)| {
             let case = Case { policy: &policy, is_finite, outcome, interrupt: kind.map(Interrupt::Restart) };
             match decide(&case, &mut attempts, Timestamp(0) + Duration::seconds(at), 1.0) {
@@ -98,7 +101,11 @@ mod tests {
             (true, Outcome::Succeeded, Some(RestartKind::Unhealthy), "5s 5s fail"),
             (false, Outcome::Failed, Some(RestartKind::FromTheTop), "AwaitTurn AwaitTurn AwaitTurn"),
         ] {
-            assert_eq!(after(RestartMode::Fail, is_finite, &[(1, outcome, kind); 3]), decisions, "{outcome:?} {kind:?}");
+            assert_eq!(
+                after(RestartMode::Fail, is_finite, &[(1, outcome, kind); 3]),
+                decisions,
+                "{outcome:?} {kind:?}"
+            );
         }
     }
 }

@@ -21,7 +21,11 @@ impl Runner {
             folders.make_task(alloc.id, &layout.task, secrets_mb)?;
             let Some(payload) = payload.filter(|_| !is_stocked && alloc.job.dispatched) else { return Ok(()) };
             let path = layout.task.join(folders::LOCAL).join(Path::new(payload.file.trim_start_matches('/')));
-            folders.write(alloc.id, &path, &Content { bytes: alloc.job.payload.clone(), mode: 0o666, uid: None, gid: None })
+            folders.write(
+                alloc.id,
+                &path,
+                &Content { bytes: alloc.job.payload.clone(), mode: 0o666, uid: None, gid: None },
+            )
         });
         made.await.map_err(|why| Setback {
             kind: TaskEventKind::SetupFailure,

@@ -18,14 +18,20 @@ pub fn current_run(node: &Node, slot: &Slot, task: &str) -> Result<(Arc<dyn Driv
 }
 
 /// Returns how the program ended, and the start of its output. Dropping this kills it with its children.
-pub async fn run_script(driver: &dyn Driver, spec: &RunSpec, command: Vec<String>) -> Result<(End, String), ClientError> {
+pub async fn run_script(
+    driver: &dyn Driver,
+    spec: &RunSpec,
+    command: Vec<String>,
+) -> Result<(End, String), ClientError> {
     let mut visit = driver.visit(spec, command, false).await?;
     // It may have ended already.
     let _ = visit.input.send(Input::CloseStdin).await;
     let mut said = Vec::new();
     let end = loop {
         match visit.output.next().await {
-            Some(Output::Stdout(bytes) | Output::Stderr(bytes)) => said.extend(bytes.iter().take(OUTPUT_LIMIT - said.len())),
+            Some(Output::Stdout(bytes) | Output::Stderr(bytes)) => {
+                said.extend(bytes.iter().take(OUTPUT_LIMIT - said.len()))
+            }
             Some(Output::Ended(end)) => break end,
             None => break End::Lost,
         }

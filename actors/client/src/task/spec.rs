@@ -10,10 +10,6 @@ use crate::folders::{self, Layout};
 
 const MB: u64 = 1 << 20;
 
-pub fn cpu_mhz(task: &Task, node: &NodeInfo) -> u64 {
-    task.resources.cpu + u64::from(task.resources.cores) * node.total.cpu_mhz / u64::from(node.cores.max(1))
-}
-
 pub struct Ingredients<'a> {
     pub alloc: &'a Allocation,
     pub task: &'a Task,
@@ -34,8 +30,8 @@ impl Ingredients<'_> {
     }
 
     pub fn spec(&self, id: RunId) -> RunSpec {
-        let Self { task, layout, env, node, .. } = *self;
-        let (resources, shared_folder) = (&task.resources, layout.root.join(folders::SHARED));
+        let Self { task, layout, env, .. } = *self;
+        let (resources, shared_folder) = (self.alloc.resources_of(task), layout.root.join(folders::SHARED));
         let logs = Logs {
             folder: shared_folder.join(folders::LOGS),
             task: task.name.clone(),
@@ -52,8 +48,8 @@ impl Ingredients<'_> {
             shared_folder,
             logs: (!task.log_config.disabled).then_some(logs),
             limits: Limits {
-                cpu_mhz: cpu_mhz(task, node),
-                cores: Vec::new(),
+                cpu_mhz: resources.cpu_mhz,
+                cores: resources.cores.to_vec(),
                 reserved_bytes: resources.memory_mb.saturating_mul(MB),
                 max_bytes: max_mb.map(|max| max.saturating_mul(MB)),
             },
@@ -63,8 +59,10 @@ impl Ingredients<'_> {
 
     fn volume(&self, mount: &VolumeMount) -> Result<Mount, String> {
         let name = self.env.fill(&mount.volume);
-        let asked = self.alloc.task_group().volumes.get(&name).ok_or_else(|| format!("the group has no volume {name:?}"))?;
-        let source = if asked.per_alloc { format!("{}[{}]", asked.source, self.alloc.index) } else { asked.source.clone() };
+        let asked =
+            self.alloc.task_group().volumes.get(&name).ok_or_else(|| format!("the group has no volume {name:?}"))?;
+        let source =
+            if asked.per_alloc { format!("{}[{}]", asked.source, self.alloc.index) } else { asked.source.clone() };
         let offered = self.node.host_volumes.get(&source);
         let offered = offered.ok_or_else(|| format!("this node has no host volume {source:?}"))?;
         Ok(Mount {
