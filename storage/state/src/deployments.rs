@@ -45,8 +45,9 @@ impl State {
     }
 
     /// How many of a group's allocations in a deployment are healthy now. Its own count includes those that once were.
-    pub fn healthy_in(&self, deployment: &Deployment, group: &str) -> u32 {
-        self.allocs_of_deployment(deployment).filter(|alloc| alloc.group == group && alloc.is_healthy()).count() as u32
+    pub fn healthy_in(&self, deployment: &Deployment, group: &str, only_canaries: bool) -> u32 {
+        let allocs = self.allocs_of_deployment(deployment).filter(|alloc| alloc.canary || !only_canaries);
+        allocs.filter(|alloc| alloc.group == group && alloc.is_healthy()).count() as u32
     }
 
     /// The version that a failed deployment goes back to.
@@ -223,7 +224,7 @@ impl Transaction<'_> {
             return Err(Refusal::Invalid("no canaries to promote".to_owned()));
         }
         for (name, GroupRollout { desired_canaries, .. }) in &chosen {
-            let healthy = self.state.healthy_in(deployment, name);
+            let healthy = self.state.healthy_in(deployment, name, true);
             if healthy < *desired_canaries {
                 let why = format!("Task group {name:?} has {healthy}/{desired_canaries} healthy allocations");
                 return Err(Refusal::Invalid(why));
