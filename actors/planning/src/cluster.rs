@@ -95,7 +95,8 @@ impl Cluster {
     fn put(&mut self, node: &Arc<Node>) -> Slot {
         self.revision += 1;
         self.opened.insert(node.id());
-        let entry = Entry { node: node.clone(), load: Load::default(), room: node.info.for_tasks(), revision: self.revision };
+        let entry =
+            Entry { node: node.clone(), load: Load::default(), room: node.info.for_tasks(), revision: self.revision };
         let slot = *self.slots.entry(node.id()).or_insert(self.entries.len());
         match self.entries.get_mut(slot) {
             Some(known) => *known = entry,

@@ -6,14 +6,9 @@ use troupe_model::{Deployment, DeploymentStatus, GroupRollout, Timestamp};
 use troupe_state::State;
 use troupe_state::deployments::{DeploymentAction, Failure};
 
-#[derive(Debug, PartialEq)]
-pub enum Step {
-    Act(DeploymentAction),
-    /// Until the state changes, or at the latest until this time.
-    Wait(Option<Timestamp>),
-}
+use crate::Step;
 
-pub fn next_step(state: &State, deployment: &Deployment, now: Timestamp) -> Step {
+pub fn next_step(state: &State, deployment: &Deployment, now: Timestamp) -> Step<DeploymentAction> {
     let job = state.job(&deployment.job).filter(|job| job.job_modify_index == deployment.job_modify_index);
     let Some(job) = job.filter(|_| deployment.status == DeploymentStatus::Running) else { return Step::Wait(None) };
     let groups = || deployment.groups.iter();

@@ -7,14 +7,9 @@ use troupe_model::{Allocation, Node, Timestamp};
 use troupe_state::State;
 use troupe_state::nodes::NodeCommand;
 
-#[derive(Debug, PartialEq)]
-pub enum Step {
-    Act(NodeCommand),
-    /// Until the state changes, or at the latest until this time.
-    Wait(Option<Timestamp>),
-}
+use crate::Step;
 
-pub fn next_step(state: &State, node: &Node, now: Timestamp) -> Step {
+pub fn next_step(state: &State, node: &Node, now: Timestamp) -> Step<NodeCommand> {
     let Some(drain) = node.drain else { return Step::Wait(None) };
     let is_system = |alloc: &Allocation| alloc.job.kind == JobKind::System;
     let is_spared = |alloc: &Allocation| drain.ignore_system_jobs && alloc.job.kind.is_system();

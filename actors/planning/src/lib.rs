@@ -18,3 +18,11 @@ mod tests;
 pub use dry_run::{DryRun, dry_run};
 pub use reconcile::GroupUpdates;
 pub use scheduler::Scheduler;
+
+/// What a deployment or a drain calls for next.
+#[derive(Debug, PartialEq)]
+pub enum Step<Action> {
+    Act(Action),
+    /// Until the state changes, or at the latest until this time.
+    Wait(Option<troupe_model::Timestamp>),
+}

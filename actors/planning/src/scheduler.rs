@@ -50,7 +50,8 @@ impl Scheduler {
 
         let due = self.pending.range(..=(now, EvalId::MAX)).map(|(_, eval)| eval);
         let evals = due.chain(self.hopeful.iter().map(|id| &self.blocked[id].eval));
-        let turns: BTreeSet<Turn> = evals.map(|it| (Reverse(it.priority), it.stamps.create_index, it.job.clone())).collect();
+        let turns: BTreeSet<Turn> =
+            evals.map(|it| (Reverse(it.priority), it.stamps.create_index, it.job.clone())).collect();
 
         let (mut plans, mut changes, mut planned) = (Vec::new(), 0, BTreeSet::new());
         for (.., job) in &turns {
@@ -83,7 +84,9 @@ impl Scheduler {
             }
             match change.new {
                 Some(eval) if eval.status == EvalStatus::Pending => _ = self.pending.insert(due(eval), eval.clone()),
-                Some(eval) if eval.status == EvalStatus::Blocked => _ = self.blocked.insert(eval.id, Blocked::new(eval, &state)),
+                Some(eval) if eval.status == EvalStatus::Blocked => {
+                    _ = self.blocked.insert(eval.id, Blocked::new(eval, &state))
+                }
                 _ => {}
             }
         }
@@ -114,7 +117,8 @@ impl Scheduler {
 impl Blocked {
     fn new(eval: &Arc<Evaluation>, state: &State) -> Self {
         let job = state.job(&eval.job);
-        let groups = job.iter().flat_map(|job| &job.groups).filter(|group| eval.failed_groups.contains_key(&group.name));
+        let groups =
+            job.iter().flat_map(|job| &job.groups).filter(|group| eval.failed_groups.contains_key(&group.name));
         // A job that evicts, or that frees room by replacing its own allocations, may fit where there is no room.
         let makes_room = job.is_none_or(|job| job.version > 0 || state.scheduler_config().preemption.allows(job.kind));
         let sizes = if makes_room { vec![Capacity::default()] } else { groups.map(Capacity::of_group).collect() };

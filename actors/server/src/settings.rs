@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use troupe_model::Member;
+use troupe_model::{Member, SchedulerConfig};
 use troupe_state::disk::Disk;
 use troupe_transport::{Handover, Listener, Network};
 
@@ -12,6 +12,8 @@ pub struct Settings {
     pub joining: Joining,
     pub heartbeats: HeartbeatTimes,
     pub compaction: Compaction,
+    /// In force until an operator sets others.
+    pub scheduler: SchedulerConfig,
     /// The most connections from one address to the agents' ports.
     pub connections_per_address: Option<usize>,
 }

@@ -188,7 +188,9 @@ impl Transaction<'_> {
         let Some(id) = alloc.deployment_id else { return };
         let old = old.filter(|old| old.deployment_id == Some(id));
         let verdict = |alloc: &Allocation| alloc.health.map(|health| health.healthy);
-        if old.is_some_and(|old| verdict(old) == verdict(alloc)) {
+        // The wait for promotion may have outlasted the deadline, and a lost canary's successor needs time too.
+        let canary_is_lost = alloc.canary && !alloc.is_live() && old.is_some_and(Allocation::is_healthy);
+        if !canary_is_lost && old.is_some_and(|old| verdict(old) == verdict(alloc)) {
             return;
         }
         let now = self.at.time;

@@ -80,7 +80,8 @@ impl<'a> Requirements<'a> {
 
     fn lack(&self, node: &NodeInfo) -> Option<String> {
         let has_driver = |name| node.drivers.get(name).is_some_and(|driver| driver.detected && driver.healthy);
-        let has_network = |name| node.networks.iter().any(|network| resolve(name, node).is_some_and(|name| name == network.name));
+        let has_network =
+            |name| node.networks.iter().any(|network| resolve(name, node).is_some_and(|name| name == network.name));
         let mut volumes = self.group.volumes.values().filter(|volume| !volume.per_alloc);
         if !self.group.tasks.iter().all(|task| has_driver(&task.driver)) {
             Some("missing drivers".to_owned())

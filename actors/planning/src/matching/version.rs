@@ -18,7 +18,8 @@ struct Version<'a> {
 impl<'a> Version<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let text = text.trim().trim_start_matches('v').split('+').next()?;
-        let (numbers, prerelease) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+        let (numbers, prerelease) =
+            text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
         let numbers = numbers.split('.').map(|number| number.parse().ok()).collect::<Option<_>>()?;
         Some(Self { numbers, prerelease: prerelease.strip_prefix('-').unwrap_or(prerelease) })
     }
@@ -44,8 +45,9 @@ pub(super) fn satisfies(version: &str, constraints: &str, rules: Rules) -> bool 
         let (version, bound) = (Version::parse(version)?, Version::parse(bound)?);
         let numbers = version.compare_numbers(&bound, version.numbers.len().max(bound.numbers.len()));
         let order = numbers.then_with(|| version.compare_prereleases(&bound));
-        let comparable =
-            rules == Rules::Semver || version.prerelease.is_empty() || (!bound.prerelease.is_empty() && numbers.is_eq());
+        let comparable = rules == Rules::Semver
+            || version.prerelease.is_empty()
+            || (!bound.prerelease.is_empty() && numbers.is_eq());
         Some(match operator {
             "" | "=" => order.is_eq(),
             "!=" => order.is_ne(),

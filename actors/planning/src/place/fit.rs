@@ -53,7 +53,8 @@ impl<'a> Ask<'a> {
         for port in self.group.ports() {
             let name = resolve(&port.host_network, node).unwrap_or_default();
             let mut networks = node.networks.iter().filter(|network| network.name == name);
-            let found = networks.find_map(|network| Some((network.address, number(port, node, network, load, &ports, rng)?)));
+            let found =
+                networks.find_map(|network| Some((network.address, number(port, node, network, load, &ports, rng)?)));
             let (host_ip, value) = found.ok_or_else(|| match port.value {
                 0 => "network: dynamic port selection failed".to_owned(),
                 number => format!("network: reserved port collision {}={number}", port.label),
@@ -75,7 +76,8 @@ fn number(
 ) -> Option<u16> {
     let address: IpAddr = network.address;
     // One address may be on several networks, and each may reserve ports on it.
-    let is_reserved = |number| node.networks.iter().any(|it| it.address == address && it.reserved_ports.contains(&number));
+    let is_reserved =
+        |number| node.networks.iter().any(|it| it.address == address && it.reserved_ports.contains(&number));
     let is_free = |&number: &u16| {
         !is_reserved(number)
             && !load.has_port(address, number)

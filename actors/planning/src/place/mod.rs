@@ -10,8 +10,8 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use fit::{Ask, Offer};
-pub(crate) use presence::Presence;
 use presence::Layout;
+pub(crate) use presence::Presence;
 use rand::RngExt;
 use rank::{Candidate, Ranking, Scorer};
 use troupe_model::job::{Job, TaskGroup};
@@ -87,7 +87,12 @@ impl<'a> Placer<'a> {
     }
 
     /// Places one allocation. `leaving` makes way for it, and stays if there is no place even so.
-    pub fn place(&mut self, wish: &Wish, leaving: Option<&'a Allocation>, site: &mut Site<'a, '_>) -> Option<Placement> {
+    pub fn place(
+        &mut self,
+        wish: &Wish,
+        leaving: Option<&'a Allocation>,
+        site: &mut Site<'a, '_>,
+    ) -> Option<Placement> {
         let freed = leaving.and_then(|alloc| Some((alloc, site.inputs.cluster.release(alloc)?)));
         if let Some((_, slot)) = freed {
             self.shift(slot, -1, site);
@@ -156,7 +161,8 @@ impl<'a> Placer<'a> {
 
     fn find(&mut self, wish: &Wish, site: &mut Site<'a, '_>) -> Option<Placement> {
         if let Some(slot) = wish.only.or(wish.prefer) {
-            let is_allowed = self.suitable.slots.binary_search(&slot).is_ok() && self.objection(slot, wish, site).is_none();
+            let is_allowed =
+                self.suitable.slots.binary_search(&slot).is_ok() && self.objection(slot, wish, site).is_none();
             match self.offer(slot, site) {
                 Ok(offer) if is_allowed => return Some(self.take(slot, offer, wish, site)),
                 _ if wish.only.is_some() => return None,
@@ -203,7 +209,8 @@ impl<'a> Placer<'a> {
             return None;
         }
         if let Some(slot) = wish.only {
-            let is_allowed = self.suitable.slots.binary_search(&slot).is_ok() && self.objection(slot, wish, site).is_none();
+            let is_allowed =
+                self.suitable.slots.binary_search(&slot).is_ok() && self.objection(slot, wish, site).is_none();
             let victims = self.victims(slot, site).filter(|_| is_allowed)?;
             return self.evict_and_take(slot, victims, wish, site);
         }
@@ -241,7 +248,9 @@ impl<'a> Placer<'a> {
 
     fn take(&mut self, slot: Slot, Offer { ports, grant }: Offer, wish: &Wish, site: &mut Site<'a, '_>) -> Placement {
         let score = self.score(slot, site);
-        site.inputs.cluster.claim(slot, Claim { size: grant.added_to(self.ask.size), ports: &ports, cores: &grant.cores });
+        site.inputs
+            .cluster
+            .claim(slot, Claim { size: grant.added_to(self.ask.size), ports: &ports, cores: &grant.cores });
         self.shift(slot, 1, site);
         let (id, node) = (AllocId::random(site.inputs.rng), site.inputs.cluster[slot].node.id());
         Placement { id, index: wish.index, node, ports, grant, score, ..Placement::default() }

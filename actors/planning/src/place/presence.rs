@@ -37,7 +37,10 @@ enum Scope {
 enum Rule<'a> {
     AtMost(u32),
     /// `share` is its part of the weight of all the group's spreads.
-    Spread { spread: &'a Spread, share: f64 },
+    Spread {
+        spread: &'a Spread,
+        share: f64,
+    },
 }
 
 /// A node attribute over whose values allocations are counted.
@@ -73,14 +76,20 @@ impl<'a> Layout<'a> {
         for (position, Constraint { attribute, operator, value }) in constraints(job, group).enumerate() {
             match operator {
                 Operator::DistinctHosts if value != "false" => _ = layout.distinct_hosts.get_or_insert(scope(position)),
-                Operator::DistinctProperty => layout.add(attribute, scope(position), Rule::AtMost(value.parse().unwrap_or(1))),
+                Operator::DistinctProperty => {
+                    layout.add(attribute, scope(position), Rule::AtMost(value.parse().unwrap_or(1)))
+                }
                 _ => {}
             }
         }
         let spreads = || job.spreads.iter().chain(&group.spreads);
         let total: f64 = spreads().map(|spread| f64::from(spread.weight)).sum();
         for spread in spreads() {
-            layout.add(&spread.attribute, Scope::Group, Rule::Spread { spread, share: f64::from(spread.weight) / total });
+            layout.add(
+                &spread.attribute,
+                Scope::Group,
+                Rule::Spread { spread, share: f64::from(spread.weight) / total },
+            );
         }
         if !layout.properties.is_empty() {
             for (&(slot, name), &count) in &presence.0 {
@@ -131,12 +140,13 @@ impl<'a> Layout<'a> {
         let pull = |(property, number): (&Property, &Option<usize>)| {
             let Rule::Spread { spread, share } = property.rule else { return 0.0 };
             let value = number.map(|number| &property.values[number]);
-            share * match value.map(|value| (f64::from(value.count), value.target)) {
-                Some((count, Some(target))) => (target - count - 1.0) / target,
-                Some((count, None)) if spread.targets.is_empty() => -count,
-                None if spread.targets.is_empty() => -f64::from(self.group.count),
-                _ => -1.0,
-            }
+            share
+                * match value.map(|value| (f64::from(value.count), value.target)) {
+                    Some((count, Some(target))) => (target - count - 1.0) / target,
+                    Some((count, None)) if spread.targets.is_empty() => -count,
+                    None if spread.targets.is_empty() => -f64::from(self.group.count),
+                    _ => -1.0,
+                }
         };
         self.properties.iter().zip(traits).map(pull).sum()
     }

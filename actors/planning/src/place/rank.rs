@@ -19,9 +19,11 @@ pub(super) struct Scorer<'a> {
 
 impl<'a> Scorer<'a> {
     pub fn new(job: &'a Job, group: &'a TaskGroup, algorithm: SchedulerAlgorithm) -> Self {
-        let all = || job.affinities.iter().chain(&group.affinities).chain(group.tasks.iter().flat_map(|it| &it.affinities));
+        let all =
+            || job.affinities.iter().chain(&group.affinities).chain(group.tasks.iter().flat_map(|it| &it.affinities));
         let total: f64 = all().map(|it| f64::from(it.weight).abs()).sum();
-        let affinities = all().map(|it| (Condition::new(&it.attribute, it.operator, &it.value), f64::from(it.weight) / total));
+        let affinities =
+            all().map(|it| (Condition::new(&it.attribute, it.operator, &it.value), f64::from(it.weight) / total));
         Self { algorithm, count: group.count.max(1), affinities: affinities.collect() }
     }
 

@@ -91,7 +91,11 @@ impl<'a> Group<'a> {
         }
         let compare = || needs_replacement(&alloc.job, alloc.task_group(), self.job, self.spec);
         let differs = *self.differs.entry(alloc.job.job_modify_index).or_insert_with(compare);
-        if differs || node.is_some_and(|node| !self.requirements.tolerate(node)) { Age::Outdated } else { Age::Compatible }
+        if differs || node.is_some_and(|node| !self.requirements.tolerate(node)) {
+            Age::Outdated
+        } else {
+            Age::Compatible
+        }
     }
 
     pub fn is_in_deployment(&self, alloc: &Allocation) -> bool {
@@ -118,7 +122,9 @@ impl<'a> Group<'a> {
         let status = self.deployment.map_or(DeploymentStatus::Running, |deployment| deployment.status);
         match (self.rollout(), status) {
             (None, _) | (_, DeploymentStatus::Successful) => Gate::Open,
-            (Some(rollout), DeploymentStatus::Running) if rollout.awaits_promotion() => Gate::Canaries(rollout.desired_canaries),
+            (Some(rollout), DeploymentStatus::Running) if rollout.awaits_promotion() => {
+                Gate::Canaries(rollout.desired_canaries)
+            }
             (Some(_), DeploymentStatus::Running) => Gate::Rolling,
             _ => Gate::Closed,
         }
@@ -179,11 +185,15 @@ impl<'a> Group<'a> {
             let is_active = self.deployment.is_some_and(|deployment| deployment.status.is_active());
             match &mut self.new_rollout {
                 Some(new) => (new.desired_total, new.desired_canaries) = (total, new.desired_canaries.min(total)),
-                None => planned.desired_total = self.rollout().filter(|it| is_active && it.desired_total != total).map(|_| total),
+                None => {
+                    planned.desired_total =
+                        self.rollout().filter(|it| is_active && it.desired_total != total).map(|_| total)
+                }
             }
         }
         if self.node_count == Some(0) {
-            planned.failure = Some(PlacementMetrics::clone(&draft.site.inputs.cluster.suitable(&self.requirements).metrics));
+            planned.failure =
+                Some(PlacementMetrics::clone(&draft.site.inputs.cluster.suitable(&self.requirements).metrics));
         }
         (planned, self.new_rollout)
     }
@@ -196,7 +206,8 @@ fn wish(intent: &Intent, spec: &TaskGroup, draft: &Draft) -> Wish {
             wish.prefer = draft.site.inputs.cluster.slot_of(previous.node_id);
         }
         if previous.client_status == ClientStatus::Failed {
-            wish.avoid = previous.reschedules.iter().map(|event| event.previous_node).chain([previous.node_id]).collect();
+            wish.avoid =
+                previous.reschedules.iter().map(|event| event.previous_node).chain([previous.node_id]).collect();
         }
     }
     wish

@@ -57,7 +57,8 @@ struct Draft<'a, 'b> {
 pub(crate) fn plan_job(inputs: Inputs, key: &JobKey, retry: bool) -> (Plan, BTreeMap<String, GroupUpdates>) {
     let state = inputs.state;
     let stored = state.job(key);
-    let plan = Plan { job: key.clone(), job_modify_index: stored.map_or(0, |job| job.job_modify_index), ..Plan::default() };
+    let plan =
+        Plan { job: key.clone(), job_modify_index: stored.map_or(0, |job| job.job_modify_index), ..Plan::default() };
     let site = Site { inputs, presence: Presence::default() };
     let mut draft = Draft { site, plan, updates: BTreeMap::new(), waiting: BTreeMap::new() };
     let job = stored.filter(|job| !job.stop && !job.is_template());

@@ -56,7 +56,8 @@ pub(super) fn reconcile<'a>(group: &mut Group<'a>, allocs: Vec<&'a Allocation>, 
     // What is down or unwell is updated first, because that takes nothing from the service.
     holders.sort_by_key(|holder| (holder.condition == Condition::Holds, holder.alloc.is_healthy()));
     for Holder { alloc, age, condition } in holders.into_iter().chain(canaries) {
-        let replacement = Intent { index: alloc.index, previous: Some(alloc), canary: alloc.canary, ..Intent::default() };
+        let replacement =
+            Intent { index: alloc.index, previous: Some(alloc), canary: alloc.canary, ..Intent::default() };
         let is_reachable = alloc.client_status != ClientStatus::Unknown;
         let may_update = age == Age::Outdated && budget > 0 && (is_reachable || condition != Condition::Holds);
         budget -= usize::from(may_update);
@@ -103,7 +104,8 @@ fn sort_out<'a>(
     }
     let holders = places.into_values().map(|rivals| {
         let alloc = choose(rivals, draft);
-        let node = draft.site.inputs.state.nodes.get(&alloc.node_id).filter(|_| alloc.is_live() && !group.is_current(alloc));
+        let node =
+            draft.site.inputs.state.nodes.get(&alloc.node_id).filter(|_| alloc.is_live() && !group.is_current(alloc));
         let is_replaceable = || alloc.task_group().disconnect.as_ref().is_none_or(|policy| policy.replace);
         let condition = if alloc.client_status == ClientStatus::Unknown && is_replaceable() {
             draft.expire(alloc);
@@ -134,8 +136,16 @@ fn choose<'a>(rivals: Vec<&'a Allocation>, draft: &mut Draft<'a, '_>) -> &'a All
         let by_policy = match policy {
             Reconcile::KeepOriginal => f64::from(has_returned(alloc)),
             Reconcile::KeepReplacement => f64::from(!has_returned(alloc)),
-            Reconcile::BestScore => if is_running { alloc.score } else { f64::MIN },
-            Reconcile::LongestRunning => -(running_since(alloc).filter(|_| is_running).map_or(i64::MAX, |it| it.0) as f64),
+            Reconcile::BestScore => {
+                if is_running {
+                    alloc.score
+                } else {
+                    f64::MIN
+                }
+            }
+            Reconcile::LongestRunning => {
+                -(running_since(alloc).filter(|_| is_running).map_or(i64::MAX, |it| it.0) as f64)
+            }
         };
         let is_up = alloc.is_live() && alloc.client_status != ClientStatus::Unknown;
         (is_up || is_done(alloc), alloc.job.version, by_policy, has_returned(alloc), alloc.stamps.create_index)
@@ -163,7 +173,8 @@ fn migrate<'a>(group: &Group<'a>, holders: &mut [Holder<'a>], canaries: &mut [Ho
         holder.condition == Condition::Holds && node.is_some_and(|node| node.drain.is_some())
     };
     // One that has to go anyway needs no good verdict to count, or an unhealthy service could never be drained.
-    let serves = |holder: &&Holder| holder.condition == Condition::Holds && holder.alloc.is_healthy() || is_draining(holder);
+    let serves =
+        |holder: &&Holder| holder.condition == Condition::Holds && holder.alloc.is_healthy() || is_draining(holder);
     let down = (group.spec.count as usize).saturating_sub(holders.iter().filter(serves).count());
     let allowed = (policy.max_parallel as usize).saturating_sub(down);
 

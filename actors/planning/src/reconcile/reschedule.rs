@@ -36,7 +36,9 @@ fn delay(failed: &Allocation, policy: &ReschedulePolicy) -> Duration {
     let (last, longer) = match (policy.delay_function, &failed.reschedules[..]) {
         (DelayFunction::Exponential, [.., last]) => (last, last.delay * 2),
         // A delay that is shorter than the one before began a new series.
-        (DelayFunction::Fibonacci, [.., before, last]) if before.delay <= last.delay => (last, before.delay + last.delay),
+        (DelayFunction::Fibonacci, [.., before, last]) if before.delay <= last.delay => {
+            (last, before.delay + last.delay)
+        }
         _ => return policy.delay,
     };
     if policy.max_delay.is_zero() {

@@ -11,7 +11,12 @@ use super::group::{Age, Gate, Group, Intent, deployment_status};
 use crate::cluster::Slot;
 use crate::matching::{Requirements, Verdict};
 
-pub(super) fn reconcile<'a>(group: &mut Group<'a>, allocs: Vec<&'a Allocation>, retry: bool, draft: &mut Draft<'a, '_>) {
+pub(super) fn reconcile<'a>(
+    group: &mut Group<'a>,
+    allocs: Vec<&'a Allocation>,
+    retry: bool,
+    draft: &mut Draft<'a, '_>,
+) {
     let mut holders = sort_out(group, allocs, draft);
     if group.spec.count == 0 {
         return;
