@@ -9,6 +9,7 @@ use tokio::sync::{oneshot, watch};
 use troupe_drivers::{DriverError, Usage, Visit, parse_signal};
 use troupe_model::{AllocId, Allocation, NodeId, NodeInfo, TaskEventKind, Timestamp};
 use troupe_supervision::{Address, Child, Scope, Spec};
+use troupe_transport::Stream;
 
 use crate::alloc::lifecycle;
 use crate::client::{ClientActor, Close};
@@ -98,6 +99,11 @@ impl Client {
 
     pub fn server_changes(&self) -> watch::Receiver<Option<String>> {
         self.node.server.subscribe()
+    }
+
+    /// A connection for HTTP to the server in use. While there is none, this waits a few seconds for one.
+    pub async fn reach_server(&self) -> io::Result<Stream> {
+        self.node.reach_server().await
     }
 
     pub fn is_connected(&self) -> bool {

@@ -1,14 +1,18 @@
 //! What all the client's actors share. It outlives them all.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
+use tokio::time::timeout;
 use troupe_drivers::{Driver, DriverError};
 use troupe_model::{AllocId, AllocReport, NodeInfo, Timestamp};
 use troupe_supervision::Scope;
-use troupe_transport::Dialer;
+use troupe_transport::{Dialer, Stream};
+use troupe_wire::Purpose;
 
 use crate::folders::Folders;
 use crate::gc::Demand;
@@ -18,6 +22,9 @@ use crate::{DynamicMeta, Seams, Settings};
 
 /// Each call that blocks takes a thread, and a hundred allocations that arrive together should not cost a hundred.
 const FOLDER_CALLS_AT_ONCE: usize = 3;
+
+/// Long enough for the uplink to find another server.
+const SERVER_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Node {
     pub identity: Identity,
@@ -81,6 +88,13 @@ impl Node {
 
     pub fn dialer(&self) -> Dialer {
         Dialer { network: self.seams.network.clone(), region: self.settings.borrow().region.clone() }
+    }
+
+    pub async fn reach_server(&self) -> io::Result<Stream> {
+        let mut server = self.server.subscribe();
+        let _ = timeout(SERVER_PATIENCE, server.wait_for(Option::is_some)).await;
+        let address = server.borrow().clone().ok_or_else(|| io::Error::other("this client is not connected to one"))?;
+        self.dialer().dial(&address, Purpose::Http).await
     }
 
     pub fn driver(&self, name: &str) -> Result<Arc<dyn Driver>, DriverError> {
