@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
+use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use troupe_model::{Member, NodeId, ServerId, Stored};
 use troupe_state::disk::Disk;
 use troupe_state::{Applied, Command, Refusal, State, Store, Topic};
@@ -64,6 +65,7 @@ pub(crate) struct Shared {
     pub seams: Seams,
     store: Store,
     status: watch::Sender<Status>,
+    leaderless_since: Mutex<Option<Instant>>,
     raft: Address<Raft>,
     heartbeats: Address<Heartbeats>,
     pub links: Address<Links>,
@@ -78,6 +80,7 @@ impl Server {
             seams,
             store: Store::default(),
             status: watch::Sender::default(),
+            leaderless_since: Mutex::new(Some(Instant::now())),
             raft: Address::with_capacity(4096),
             heartbeats: Address::with_capacity(16384),
             links: Address::default(),
@@ -106,6 +109,11 @@ impl Server {
 
     pub fn has_leader(&self) -> bool {
         self.shared.status.borrow().leader.is_some()
+    }
+
+    /// How long this server has been without a leader, which bounds how stale its state may be.
+    pub fn out_of_touch(&self) -> Duration {
+        self.shared.leaderless_since.lock().map(|since| since.elapsed()).unwrap_or_default()
     }
 
     /// Makes a command durable on a quorum, and applies it here.
@@ -212,6 +220,8 @@ impl Server {
     }
 
     pub(crate) fn set_status(&self, new: Status) {
+        let mut since = self.shared.leaderless_since.lock();
+        *since = new.leader.is_none().then(|| since.unwrap_or_else(Instant::now));
         self.shared.status.send_if_modified(|status| std::mem::replace(status, new) != *status);
     }
 

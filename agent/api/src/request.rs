@@ -1,0 +1,160 @@
+//! What a handler is given, and the plain replies that it gives.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_web::http::StatusCode;
+use actix_web::http::header::{CONTENT_LENGTH, ContentType};
+use actix_web::web::{Bytes, Payload};
+use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use troupe_client::Client;
+use troupe_model::{DEFAULT_NAMESPACE, Id, Index, JobKey};
+use troupe_server::Server;
+use troupe_state::{Applied, Command};
+
+use crate::Api;
+use crate::error::{ApiError, Reply};
+
+const MAX_BODY: usize = 16 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Request {
+    pub api: Arc<Api>,
+    pub http: HttpRequest,
+    /// What the route's `*` stands for.
+    pub name: String,
+    /// Until the body is read.
+    pub payload: Option<Payload>,
+    query: Vec<(String, String)>,
+}
+
+impl Request {
+    pub fn new(api: Arc<Api>, http: HttpRequest, name: String, payload: Payload) -> Self {
+        let query = form_urlencoded::parse(http.query_string().as_bytes()).into_owned().collect();
+        Self { api, http, name, payload: Some(payload), query }
+    }
+
+    /// For routes that are answered on a server.
+    pub fn server(&self) -> &Server {
+        self.api.server.as_ref().expect("the route's place is a server")
+    }
+
+    pub fn client(&self) -> Result<&Client, ApiError> {
+        self.api.client.as_ref().ok_or_else(|| ApiError::bad_request("this agent runs no client: name one with node_id"))
+    }
+
+    /// Whether it came from another agent.
+    pub fn is_forwarded(&self) -> bool {
+        self.http.peer_addr().is_none()
+    }
+
+    /// Every value of a parameter, empty ones too.
+    pub fn params(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.query.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    /// A parameter that is empty counts as absent.
+    pub fn param(&self, name: &str) -> Option<&str> {
+        self.params(name).next().filter(|value| !value.is_empty())
+    }
+
+    pub fn parsed<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>, ApiError> {
+        let invalid = |error| ApiError::bad_request(format!("invalid parameter {name}: {error}"));
+        self.param(name).map(|value| value.parse().map_err(invalid)).transpose()
+    }
+
+    /// A switch, which is on when it has no value.
+    pub fn flag(&self, name: &str) -> Result<bool, ApiError> {
+        match self.params(name).next() {
+            Some("" | "1" | "t" | "T" | "true" | "True" | "TRUE") => Ok(true),
+            None | Some("0" | "f" | "F" | "false" | "False" | "FALSE") => Ok(false),
+            Some(other) => Err(ApiError::bad_request(format!("{name} must be true or false, not {other:?}"))),
+        }
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.param("namespace").unwrap_or(DEFAULT_NAMESPACE)
+    }
+
+    /// Whether a list should hold the records of this namespace.
+    pub fn covers(&self, namespace: &str) -> bool {
+        ["*", namespace].contains(&self.namespace())
+    }
+
+    /// The namespace to write in.
+    pub fn existing_namespace<'a>(&self, name: &'a str) -> Result<&'a str, ApiError> {
+        match name {
+            DEFAULT_NAMESPACE => Ok(name),
+            _ => Err(ApiError::bad_request(format!("nonexistent namespace {name:?}: there is only \"default\""))),
+        }
+    }
+
+    pub fn prefix(&self) -> &str {
+        self.param("prefix").unwrap_or_default()
+    }
+
+    /// The job that the path names.
+    pub fn job_key(&self) -> JobKey {
+        JobKey::new(self.namespace(), &self.name)
+    }
+
+    /// The id that the path gives.
+    pub fn id<I: Id>(&self) -> Result<I, ApiError> {
+        self.name.parse().map_err(|error| ApiError::new(StatusCode::NOT_FOUND, format!("not found: {error}")))
+    }
+
+    pub async fn bytes(&mut self) -> Result<Bytes, ApiError> {
+        let too_large = || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB", MAX_BODY >> 20));
+        let announced = self.http.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
+        if announced.is_some_and(|length: usize| length > MAX_BODY) {
+            return Err(too_large());
+        }
+        let Some(payload) = self.payload.take() else { return Ok(Bytes::new()) };
+        let read = tokio::time::timeout(BODY_PATIENCE, payload.to_bytes_limited(MAX_BODY)).await;
+        let read = read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))?;
+        read.map_err(|_| too_large())?.map_err(ApiError::bad_request)
+    }
+
+    /// The body as a tree. An empty body is an empty object.
+    pub async fn json(&mut self) -> Result<serde_json::Value, ApiError> {
+        let bytes = self.bytes().await?;
+        match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
+            b"" | b"null" => Ok(serde_json::Map::new().into()),
+            text => serde_json::from_slice(text).map_err(|error| ApiError::bad_request(format!("the body is not JSON: {error}"))),
+        }
+    }
+
+    /// The body, read as Go would: `null` is unset, and keys match in any case.
+    pub async fn body<T: DeserializeOwned>(&mut self) -> Result<T, ApiError> {
+        troupe_model::json::from_value(self.json().await?).map_err(ApiError::bad_request)
+    }
+
+    pub async fn write(&self, command: Command) -> Result<Applied, ApiError> {
+        Ok(self.server().write(command).await?)
+    }
+
+    pub fn reply(&self, value: &impl Serialize) -> Reply {
+        self.finish(HttpResponse::Ok(), value)
+    }
+
+    /// The reply to a write that took effect at `index`.
+    pub fn written(&self, index: Index, value: &impl Serialize) -> Reply {
+        let mut response = HttpResponse::Ok();
+        response.insert_header(("x-nomad-index", index));
+        self.finish(response, value)
+    }
+
+    pub fn finish(&self, mut response: HttpResponseBuilder, value: &impl Serialize) -> Reply {
+        let mut body = Vec::with_capacity(2048);
+        match self.flag("pretty")? {
+            true => serde_json::to_writer_pretty(&mut body, value).map(|()| body.push(b'\n')),
+            false => serde_json::to_writer(&mut body, value),
+        }
+        .map_err(ApiError::internal)?;
+        Ok(response.insert_header(ContentType::json()).body(body))
+    }
+}

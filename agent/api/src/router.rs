@@ -1,0 +1,112 @@
+//! The table of routes, and finding a request's.
+//!
+//! A job's id may hold slashes, so a path cannot be split into segments. A pattern has at most one `*`, and of the
+//! patterns that fit, the one with the most fixed text wins.
+
+use std::sync::LazyLock;
+
+use actix_web::http::{Method, StatusCode};
+use futures_util::future::LocalBoxFuture;
+
+use crate::error::{ApiError, Reply};
+use crate::request::Request;
+
+static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(crate::routes::all);
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Verb {
+    Get,
+    /// `PUT` or `POST`, which mean the same.
+    Put,
+    Delete,
+}
+
+/// Which agent answers.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Place {
+    /// Any server. It is the default.
+    Server,
+    /// The agent that was asked.
+    Here,
+    /// The client that has the allocation whose id stands for `*`.
+    AllocNode,
+    /// The client that `?node_id=` names, or else this one.
+    Node,
+    /// The agent that `?node_id=` or `?server_id=` names, or else this one.
+    NamedAgent,
+}
+
+type Handler = Box<dyn Fn(Request) -> LocalBoxFuture<'static, Reply> + Send + Sync>;
+
+pub struct Route {
+    verb: Verb,
+    before: &'static str,
+    /// What follows the `*`, if there is one.
+    after: Option<&'static str>,
+    pub place: Place,
+    pub handler: Handler,
+}
+
+macro_rules! verbs {
+    ($($name:ident: $verb:ident),*) => {$(
+        pub fn $name<F: Future<Output = Reply> + 'static>(pattern: &'static str, handler: fn(Request) -> F) -> Route {
+            Route::new(Verb::$verb, pattern, Box::new(move |request| Box::pin(handler(request))))
+        }
+    )*};
+}
+verbs!(get: Get, put: Put, delete: Delete);
+
+impl Route {
+    fn new(verb: Verb, pattern: &'static str, handler: Handler) -> Self {
+        let (before, after) = pattern.split_once('*').map_or((pattern, None), |(before, after)| (before, Some(after)));
+        Self { verb, before, after, place: Place::Server, handler }
+    }
+
+    pub fn at(self, place: Place) -> Self {
+        Self { place, ..self }
+    }
+
+    /// What the `*` stands for in `path`, if the pattern fits.
+    fn fits<'a>(&self, path: &'a str) -> Option<&'a str> {
+        let rest = path.strip_prefix(self.before)?;
+        match self.after {
+            None => rest.is_empty().then_some(rest),
+            Some(after) => rest.strip_suffix(after).filter(|name| !name.is_empty()),
+        }
+    }
+
+    fn weight(&self) -> usize {
+        self.before.len() + self.after.map_or(0, str::len)
+    }
+}
+
+/// The route, and the text that its `*` stands for. `path` is still percent-encoded.
+pub fn find<'a>(method: &Method, path: &'a str) -> Result<(&'static Route, &'a str), ApiError> {
+    let verb = match *method {
+        Method::GET => Some(Verb::Get),
+        Method::PUT | Method::POST => Some(Verb::Put),
+        Method::DELETE => Some(Verb::Delete),
+        _ => None,
+    };
+    let fitting = ROUTES.iter().filter_map(|route| Some((route, route.fits(path)?)));
+    match fitting.max_by_key(|(route, _)| (route.weight(), Some(route.verb) == verb)) {
+        Some((route, name)) if Some(route.verb) == verb => Ok((route, name)),
+        Some(_) => Err(ApiError::new(StatusCode::METHOD_NOT_ALLOWED, format!("{path} does not take {method}"))),
+        None => Err(ApiError::new(StatusCode::NOT_FOUND, format!("Troupe has no endpoint {path}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pattern_with_the_most_fixed_text_wins() {
+        let found = |method, path| find(&method, path).map(|(route, name)| (route.after, name)).map_err(|it| it.status);
+        assert_eq!(found(Method::GET, "/v1/job/a/b"), Ok((Some(""), "a/b")));
+        assert_eq!(found(Method::GET, "/v1/job/a/b/summary"), Ok((Some("/summary"), "a/b")));
+        assert_eq!(found(Method::GET, "/v1/job/summary"), Ok((Some(""), "summary")));
+        assert_eq!(found(Method::DELETE, "/v1/job/a/summary"), Err(StatusCode::METHOD_NOT_ALLOWED));
+        assert_eq!(found(Method::GET, "/v1/job/"), Err(StatusCode::NOT_FOUND));
+    }
+}

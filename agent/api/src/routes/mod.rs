@@ -1,0 +1,30 @@
+//! The handlers, one file for each noun.
+
+mod agent;
+mod allocations;
+mod deployments;
+mod evaluations;
+mod jobs;
+mod nodes;
+mod operator;
+mod services;
+mod supervisors;
+mod variables;
+
+use crate::router::Route;
+
+pub fn all() -> Vec<Route> {
+    let nouns = [
+        agent::routes,
+        allocations::routes,
+        deployments::routes,
+        evaluations::routes,
+        jobs::routes,
+        nodes::routes,
+        operator::routes,
+        services::routes,
+        supervisors::routes,
+        variables::routes,
+    ];
+    nouns.into_iter().flat_map(|routes| routes()).collect()
+}

@@ -1,0 +1,54 @@
+//! The built-in catalog.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use serde_json::json;
+use troupe_model::ServiceEntry;
+use troupe_state::Subject;
+
+use crate::error::{ApiError, Reply};
+use crate::request::Request;
+use crate::router::{Route, get};
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/services", list),
+        get("/v1/service/*", read),
+        get("/v1/job/*/services", async |request| entries(&request, Subject::Job(request.job_key())).await),
+        get("/v1/allocation/*/services", async |request| entries(&request, Subject::Alloc(request.id()?)).await),
+    ]
+}
+
+async fn list(request: Request) -> Reply {
+    let seen = request.table::<ServiceEntry>().await?;
+    let mut namespaces = BTreeMap::<&str, BTreeMap<&str, BTreeSet<&String>>>::new();
+    for entry in seen.services.iter().filter(|entry| request.covers(&entry.job.namespace)) {
+        namespaces.entry(&entry.job.namespace).or_default().entry(&entry.name).or_default().extend(&entry.tags);
+    }
+    let view = |(namespace, services): (&str, BTreeMap<_, _>)| {
+        let services = services.into_iter().map(|(name, tags)| json!({"ServiceName": name, "Tags": tags}));
+        json!({"Namespace": namespace, "Services": services.collect::<Vec<_>>()})
+    };
+    seen.list(namespaces, |(namespace, _)| (*namespace).to_owned(), view)
+}
+
+async fn read(request: Request) -> Reply {
+    let subject = Subject::Service(request.namespace().into(), request.name.as_str().into());
+    let Some(choice) = request.param("choose") else { return entries(&request, subject).await };
+    let (count, key) = choice
+        .split_once('|')
+        .and_then(|(count, key)| Some((count.parse().ok()?, key)))
+        .ok_or_else(|| ApiError::bad_request("choose must be a number and a key, as in 2|some-key"))?;
+    let seen = request.about::<ServiceEntry>(&subject).await?;
+    // Each key ranks the instances its own way, so its choice moves only when one of the chosen goes.
+    let mut ranked: Vec<_> = seen.services.about(subject).collect();
+    ranked.sort_by_cached_key(|entry| BuildHasherDefault::<DefaultHasher>::new().hash_one((key, &entry.id)));
+    ranked.truncate(count);
+    seen.reply(&ranked)
+}
+
+async fn entries(request: &Request, subject: Subject) -> Reply {
+    let seen = request.about::<ServiceEntry>(&subject).await?;
+    seen.list(seen.services.about(subject), |entry| format!("{} {}", entry.alloc_id, entry.id), |entry| entry)
+}

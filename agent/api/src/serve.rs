@@ -1,0 +1,92 @@
+//! The `http` subtree. It takes connections itself, in place of actix-web's own server, so that its workers are
+//! supervised like everything else, and so that it can serve streams that other agents hand over.
+
+use std::io;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix_http::{HttpService, KeepAlive};
+use actix_service::{Service, ServiceFactory, map_config};
+use actix_web::dev::AppConfig;
+use actix_web::{App, HttpRequest, HttpResponse, web};
+use futures_util::stream::select_all;
+use futures_util::{FutureExt, StreamExt};
+use percent_encoding::percent_decode_str;
+use troupe_supervision::{Child, Scope, Spec};
+use troupe_transport::{Accepted, Listener, Quota};
+
+use crate::error::{ApiError, Reply};
+use crate::request::Request;
+use crate::{Api, forward, origin, router};
+
+const MOST_WORKERS: usize = 8;
+const HEAD_PATIENCE: Duration = Duration::from_secs(10);
+const IDLE_PATIENCE: Duration = Duration::from_secs(600);
+
+impl Api {
+    pub fn start(self: &Arc<Self>, parent: &Scope, listeners: Vec<Arc<dyn Listener>>) -> Child {
+        let api = self.clone();
+        let quota = Quota::new(self.config().limits.http_max_conns_per_client.map(|most| most as usize));
+        let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
+        parent.run(Spec::new("http"), move |scope| {
+            for number in 1..=workers {
+                let (api, listeners, quota) = (api.clone(), listeners.clone(), quota.clone());
+                let spec = Spec::named("worker", number).on_own_thread().side_by_side();
+                scope.run(spec, move |_| work(api.clone(), listeners.clone(), quota.clone()));
+            }
+            std::future::pending::<io::Result<()>>()
+        })
+    }
+}
+
+async fn work(api: Arc<Api>, listeners: Vec<Arc<dyn Listener>>, quota: Quota) -> io::Result<()> {
+    let app = App::new().default_service(web::to(move |http, payload| respond(api.clone(), http, payload)));
+    let factory = HttpService::build()
+        .keep_alive(KeepAlive::Timeout(IDLE_PATIENCE))
+        .client_request_timeout(HEAD_PATIENCE)
+        // So that a caller that hangs up ends its blocking query.
+        .h1_allow_half_closed(false)
+        .h1(map_config(app, |()| AppConfig::default()));
+    let service = factory.new_service(()).await.map_err(|()| io::Error::other("cannot set up the HTTP service"))?;
+
+    let incoming = listeners.iter().map(|listener| listener.incoming()).collect::<io::Result<Vec<_>>>()?;
+    let serve = async |accepted| {
+        if let Some(Accepted { stream, peer }) = quota.admit(accepted)
+            && let Err(error) = service.call((stream, peer)).await
+        {
+            tracing::debug!(?peer, "an HTTP connection ended: {error}");
+        }
+    };
+    select_all(incoming).for_each_concurrent(None, serve).await;
+    Ok(())
+}
+
+async fn respond(api: Arc<Api>, http: HttpRequest, payload: web::Payload) -> HttpResponse {
+    // A fault in one handler must not take the worker's other connections with it.
+    let reply = AssertUnwindSafe(dispatch(api, http.clone(), payload)).catch_unwind().await;
+    let reply = reply.unwrap_or_else(|_| Err(ApiError::internal("the handler failed: see the agent's log")));
+    let (method, path) = (http.method().as_str(), http.path());
+    let response = reply.unwrap_or_else(|error| {
+        if error.status.is_server_error() {
+            tracing::warn!(method, path, "a request failed: {}", error.message);
+        }
+        error.into_response()
+    });
+    tracing::debug!(method, path, status = response.status().as_u16(), "answered a request");
+    response
+}
+
+async fn dispatch(api: Arc<Api>, http: HttpRequest, payload: web::Payload) -> Reply {
+    let (route, name) = router::find(http.method(), http.uri().path())?;
+    let name = percent_decode_str(name).decode_utf8().map_err(|_| ApiError::bad_request("the path is not UTF-8"))?;
+    let request = Request::new(api, http.clone(), name.into_owned(), payload);
+    origin::check(&request)?;
+    if let Some(region) = request.param("region").filter(|&region| region != request.api.config().region) {
+        return Err(ApiError::bad_request(format!("No path to region {region:?}: Troupe serves one region")));
+    }
+    match forward::way_to(route.place, &request).await? {
+        Some(stream) => forward::pass_on(request, stream).await,
+        None => (route.handler)(request).await,
+    }
+}

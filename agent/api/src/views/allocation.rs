@@ -1,0 +1,186 @@
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use troupe_model::job::{JobKind, Resources};
+use troupe_model::{
+    AllocId, Allocation, ClientStatus, DeploymentId, DesiredStatus, EvalId, Index, NodeId, PlacementMetrics,
+    RescheduleEvent, Rfc3339, Stamps, TaskState, or_empty,
+};
+use troupe_state::State;
+
+use super::job::JobView;
+
+/// An allocation in a list.
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct AllocStub<'a> {
+    #[serde(skip)]
+    alloc: &'a Allocation,
+    #[serde(rename = "ID")]
+    id: AllocId,
+    #[serde(rename = "EvalID")]
+    eval_id: EvalId,
+    name: String,
+    namespace: &'a str,
+    #[serde(rename = "NodeID")]
+    node_id: NodeId,
+    node_name: &'a str,
+    #[serde(rename = "JobID")]
+    job_id: &'a str,
+    job_type: JobKind,
+    job_version: u64,
+    task_group: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allocated_resources: Option<Value>,
+    desired_status: DesiredStatus,
+    desired_description: &'a str,
+    desired_transition: Transition,
+    client_status: ClientStatus,
+    client_description: &'a str,
+    task_states: Option<&'a BTreeMap<String, TaskState>>,
+    deployment_status: Option<DeploymentStatus>,
+    #[serde(rename = "FollowupEvalID", serialize_with = "or_empty")]
+    followup_eval: Option<EvalId>,
+    #[serde(serialize_with = "or_empty")]
+    next_allocation: Option<AllocId>,
+    reschedule_tracker: Option<RescheduleTracker<'a>>,
+    preempted_allocations: Option<&'a [AllocId]>,
+    #[serde(serialize_with = "or_empty")]
+    preempted_by_allocation: Option<AllocId>,
+    #[serde(flatten)]
+    stamps: Stamps,
+}
+
+#[derive(Serialize, Default)]
+#[serde(rename_all = "PascalCase")]
+struct Transition {
+    migrate: Option<bool>,
+    reschedule: Option<bool>,
+    force_reschedule: Option<bool>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct DeploymentStatus {
+    healthy: Option<bool>,
+    timestamp: Option<Rfc3339>,
+    canary: bool,
+    modify_index: Index,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct RescheduleTracker<'a> {
+    events: &'a [RescheduleEvent],
+}
+
+impl<'a> AllocStub<'a> {
+    pub fn new(state: &'a State, alloc: &'a Allocation) -> Self {
+        Self {
+            alloc,
+            id: alloc.id,
+            eval_id: alloc.eval_id,
+            name: alloc.name(),
+            namespace: &alloc.job.namespace,
+            node_id: alloc.node_id,
+            node_name: state.nodes.get(&alloc.node_id).map_or("", |node| &node.info.name),
+            job_id: &alloc.job.id,
+            job_type: alloc.job.kind,
+            job_version: alloc.job.version,
+            task_group: &alloc.group,
+            allocated_resources: None,
+            desired_status: alloc.desired,
+            desired_description: &alloc.desired_description,
+            desired_transition: Transition::default(),
+            client_status: alloc.client_status,
+            client_description: &alloc.client_description,
+            task_states: Some(&alloc.task_states).filter(|states| !states.is_empty()),
+            deployment_status: (alloc.health.is_some() || alloc.canary).then(|| DeploymentStatus {
+                healthy: alloc.health.map(|health| health.healthy),
+                timestamp: alloc.health.map(|health| health.at.rfc3339()),
+                canary: alloc.canary,
+                modify_index: alloc.stamps.modify_index,
+            }),
+            followup_eval: alloc.followup_eval,
+            next_allocation: alloc.next,
+            reschedule_tracker: (!alloc.reschedules.is_empty()).then_some(RescheduleTracker { events: &alloc.reschedules }),
+            preempted_allocations: None,
+            preempted_by_allocation: None,
+            stamps: alloc.stamps,
+        }
+    }
+
+    pub fn with_resources(self, wanted: bool) -> Self {
+        Self { allocated_resources: wanted.then(|| allocated_resources(self.alloc)), ..self }
+    }
+
+    pub fn with_tasks(self, wanted: bool) -> Self {
+        Self { task_states: self.task_states.filter(|_| wanted), ..self }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct AllocView<'a> {
+    #[serde(flatten)]
+    stub: AllocStub<'a>,
+    job: JobView<'a>,
+    /// This and the next are older forms of `AllocatedResources`, which the `nomad` CLI still reads.
+    resources: Value,
+    task_resources: BTreeMap<&'a str, &'a Resources>,
+    metrics: &'a PlacementMetrics,
+    #[serde(rename = "DeploymentID", serialize_with = "or_empty")]
+    deployment_id: Option<DeploymentId>,
+    #[serde(serialize_with = "or_empty")]
+    previous_allocation: Option<AllocId>,
+    alloc_modify_index: Index,
+}
+
+impl<'a> AllocView<'a> {
+    pub fn new(state: &'a State, alloc: &'a Allocation) -> Self {
+        let group = alloc.task_group();
+        let total = |of: fn(&Resources) -> u64| group.tasks.iter().map(|task| of(&task.resources)).sum::<u64>();
+        Self {
+            stub: AllocStub::new(state, alloc).with_resources(true),
+            job: JobView::new(state, &alloc.job),
+            resources: json!({
+                "CPU": total(|it| it.cpu.into()),
+                "MemoryMB": total(|it| it.memory_mb.into()),
+                "DiskMB": group.ephemeral_disk.size_mb,
+                "Networks": networks(alloc),
+            }),
+            task_resources: group.tasks.iter().map(|task| (task.name.as_str(), &task.resources)).collect(),
+            metrics: &alloc.metrics,
+            deployment_id: alloc.deployment_id,
+            previous_allocation: alloc.previous,
+            alloc_modify_index: alloc.alloc_modify_index,
+        }
+    }
+}
+
+fn allocated_resources(alloc: &Allocation) -> Value {
+    let group = alloc.task_group();
+    let tasks = group.tasks.iter().map(|task| {
+        let Resources { cpu, memory_mb, memory_max_mb, .. } = task.resources;
+        let memory = json!({"MemoryMB": memory_mb, "MemoryMaxMB": memory_max_mb});
+        (task.name.clone(), json!({"Cpu": {"CpuShares": cpu}, "Memory": memory}))
+    });
+    json!({
+        "Tasks": tasks.collect::<Map<_, _>>(),
+        "Shared": {"DiskMB": group.ephemeral_disk.size_mb, "Networks": networks(alloc), "Ports": alloc.ports},
+    })
+}
+
+fn networks(alloc: &Allocation) -> Vec<Value> {
+    let assigned = |ports: &[troupe_model::job::Port]| ports.iter().filter_map(|port| alloc.port(&port.label)).collect::<Vec<_>>();
+    let view = |network: &troupe_model::job::Network| {
+        json!({
+            "Mode": network.mode,
+            "IP": alloc.ports.first().map(|port| port.host_ip),
+            "ReservedPorts": assigned(&network.reserved_ports),
+            "DynamicPorts": assigned(&network.dynamic_ports),
+        })
+    };
+    alloc.task_group().networks.iter().map(view).collect()
+}

@@ -1,0 +1,5 @@
+//! Records in the shapes that the API shows, where those differ from what is stored.
+
+pub mod allocation;
+pub mod job;
+pub mod node;
