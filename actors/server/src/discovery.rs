@@ -119,10 +119,14 @@ pub async fn be_met(server: &Server, stream: Stream) -> io::Result<()> {
     outgoing.send(&introduction(server)).await.and(known)
 }
 
-/// A wiped server learns this way where its cluster is, even if it was given no address.
+/// This is how a wiped server finds its cluster with no address to go by, and how one that left without learning so
+/// comes back.
 pub fn called_by(server: &Server, caller: &Caller) {
-    if server.store().snapshot().cluster_id().is_none() {
+    let state = server.store().snapshot();
+    if state.cluster_id().is_none() {
         server.shared().acquaintances.add(&caller.member);
+    } else if state.servers.get(&caller.member.id).is_none() {
+        _ = server.raft().tell(Event::ForLeader(PeerMessage::Admit(Box::new(caller.member.clone()))));
     }
 }
 

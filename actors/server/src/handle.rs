@@ -14,6 +14,7 @@ use troupe_state::disk::Disk;
 use troupe_state::{Applied, Command, Refusal, State, Store, Topic};
 use troupe_supervision::Address;
 use troupe_transport::{Dialer, MAX_FRAME, Stream};
+use troupe_wire::peer::PeerMessage;
 use troupe_wire::{Caller, Purpose};
 
 use crate::consensus::{Event, Proposal, Raft};
@@ -171,6 +172,20 @@ impl Server {
     /// Meets the server at `address`. Whichever of the two is not in a cluster joins the other's.
     pub async fn join(&self, address: &str) -> io::Result<()> {
         discovery::meet(self, address).await.map(drop)
+    }
+
+    /// Has this server taken out of the cluster, so that the others' quorum no longer counts it. The last one stays.
+    pub async fn leave(&self) -> Result<(), Unavailable> {
+        let me = self.member().id;
+        let is_needed = |state: Arc<State>| state.servers.len() > 1 && state.servers.get(&me).is_some();
+        self.in_time(async {
+            while is_needed(self.store().snapshot()) {
+                self.raft().send(Event::ForLeader(PeerMessage::Dismiss(me))).await.ok()?;
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            Some(())
+        })
+        .await
     }
 
     /// A connection to another server's HTTP API.

@@ -92,7 +92,8 @@ async fn crash(address: &Address<Puppet>) {
 async fn play(host: Host, script: impl AsyncFnOnce(Stage)) -> Result<(), Failure> {
     let (tree, diary) = (Tree::new("root", host), Diary::default());
     let (scopes, mut started) = tokio::sync::mpsc::unbounded_channel();
-    let run = tree.run(|scope| {
+    let address = Address::default();
+    let run = tree.run(&address, |scope| {
         scopes.send(scope.clone()).unwrap();
         Puppet { name: "root", scope, diary: Diary::default(), lingers: None }
     });

@@ -1,6 +1,6 @@
 //! What servers say to each other.
 
-use troupe_model::{ClusterId, Member, NodeId, stored};
+use troupe_model::{ClusterId, Member, NodeId, ServerId, stored};
 
 /// A server's introduction.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -21,8 +21,10 @@ pub enum PeerMessage {
     Heard(Vec<NodeId>),
     /// For the leader: this server asks to be a member, or to have its description corrected.
     Admit(Box<Member>),
+    /// For the leader: this server is leaving for good.
+    Dismiss(ServerId),
 }
-stored!(enum PeerMessage { 1: Raft(message), 2: Heard(nodes), 3: Admit(member) });
+stored!(enum PeerMessage { 1: Raft(message), 2: Heard(nodes), 3: Admit(member), 4: Dismiss(server) });
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum SnapshotPart {

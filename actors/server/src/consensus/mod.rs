@@ -199,10 +199,11 @@ impl Running {
                 Ok(message) => self.replica.receive(message),
                 Err(error) => tracing::warn!("dropping a raft message that cannot be read: {error}"),
             },
-            // Both are repeated until they reach a leader.
+            // The others are repeated until they reach a leader.
             _ if self.replica.leading().is_none() => {}
             PeerMessage::Heard(nodes) => _ = self.server.heartbeats().tell(Heard(nodes)),
             PeerMessage::Admit(member) => _ = self.applicants.insert(member.id, *member),
+            PeerMessage::Dismiss(server) => self.replica.dismiss(server, self.now()),
         }
     }
 

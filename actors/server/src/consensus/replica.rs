@@ -7,8 +7,8 @@ use raft::eraftpb::{Entry, EntryType, Message, MessageType};
 use raft::{Config, INVALID_ID, RawNode, SnapshotStatus, StateRole, Storage};
 use rand::RngExt;
 use rand::rngs::StdRng;
-use troupe_model::{Member, ServerId, Stored, Timestamp};
-use troupe_state::cluster::ClusterCommand;
+use troupe_model::{Index, Member, ServerId, Stored, Timestamp};
+use troupe_state::cluster::{ClusterCommand, Suffrage};
 use troupe_state::{Command, State, Store};
 
 use super::journal::{Batch, Loaded, Saved};
@@ -27,6 +27,8 @@ const MESSAGE_BYTES: usize = 1 << 20;
 const UNCOMMITTED_BYTES: u64 = 64 << 20;
 /// A log this long is worth a snapshot however few entries it has. So much of it at most is kept in memory after one.
 const LONG_LOG_BYTES: usize = 16 << 20;
+/// A learner that lacks fewer entries than this has caught up.
+const NEAR: u64 = 256;
 
 /// What cannot be applied must stop the server, or its state would differ from the others'.
 pub type Fault = Box<dyn std::error::Error>;
@@ -195,15 +197,34 @@ impl Replica {
         Ok(())
     }
 
-    /// As leader, proposes the next change of members, unless one is under way.
+    /// As leader, admits or promotes one server.
     pub fn tend_members<'a>(&mut self, applicants: impl IntoIterator<Item = &'a Member>, time: Timestamp) {
-        let raft = &self.node.raft;
-        let Some(term) = self.leading().filter(|_| !raft.has_pending_conf()) else { return };
-        let has_caught_up = |server| {
-            let progress = raft.prs().get(raft_id(server));
-            progress.is_some_and(|it| it.matched > 0 && it.matched + 256 >= raft.raft_log.committed)
-        };
+        let has_caught_up = |server| self.matched(server) > self.node.raft.raft_log.committed.saturating_sub(NEAR);
         if let Some(change) = membership::next_change(&self.state, self.me, applicants, has_caught_up) {
+            self.change_members(change, time);
+        }
+    }
+
+    /// As leader, removes a server. To remove itself it hands over first, since raft would let it go on leading.
+    pub fn dismiss(&mut self, server: ServerId, time: Timestamp) {
+        let voters = self.state.servers.iter().filter(|it| it.suffrage == Suffrage::Voter).map(|it| it.member.id);
+        if server != self.me && self.state.servers.get(&server).is_some() {
+            self.change_members(ClusterCommand::RemoveServer(server), time);
+        } else if server == self.me
+            && let Some(heir) = voters.filter(|&id| id != self.me).max_by_key(|&id| self.matched(id))
+        {
+            self.node.transfer_leader(raft_id(heir));
+        }
+    }
+
+    /// How much of the log a server is known to have.
+    fn matched(&self, server: ServerId) -> Index {
+        self.node.raft.prs().get(raft_id(server)).map_or(0, |progress| progress.matched)
+    }
+
+    /// Raft takes one change at a time. Whoever wants another asks again.
+    fn change_members(&mut self, change: ClusterCommand, time: Timestamp) {
+        if let Some(term) = self.leading().filter(|_| !self.node.raft.has_pending_conf()) {
             tracing::info!(?change, "changing the servers");
             let label = Label { term, time, seed: self.rng.random() };
             _ = self.node.propose_conf_change(label.to_bytes(), membership::as_raft_change(change));

@@ -1,0 +1,113 @@
+//! `troupe agent`: puts the parts together, and runs them as one tree.
+
+mod client;
+mod logging;
+mod reload;
+mod root;
+mod server;
+pub mod signals;
+mod systemd;
+
+use std::fs::Permissions;
+use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+
+use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::sync::watch;
+use troupe_api::Api;
+use troupe_config::{AgentFlags, Config, Loaded};
+use troupe_disk::DataFolder;
+use troupe_supervision::{Address, Host, Tree};
+use troupe_transport::{Handover, Listener, TcpPort};
+
+use self::logging::Logging;
+use self::reload::ConfigActor;
+use self::root::Root;
+
+/// All that outlasts a restart of any actor.
+pub struct Agent {
+    flags: AgentFlags,
+    config: watch::Sender<Arc<Config>>,
+    client_settings: Option<client::Reconfigure>,
+    logging: Logging,
+    api: Arc<Api>,
+    http: Vec<Arc<dyn Listener>>,
+    is_up: watch::Sender<bool>,
+    reloads: Address<ConfigActor>,
+    shutdowns: Address<Root>,
+}
+
+pub fn run(flags: AgentFlags) -> anyhow::Result<()> {
+    let Loaded { config, notices } = troupe_config::load(&flags)?;
+    let logging = Logging::start(&config);
+    notices.iter().for_each(|notice| tracing::warn!("{notice}"));
+    // Every check, link and blocking query is a descriptor, and the usual 1,024 would soon run out.
+    getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most))?;
+
+    let mut scratch = None;
+    let folder = DataFolder::claim(match &config.data_dir {
+        Some(path) => path,
+        None => scratch.insert(scratch_folder().context("cannot make a temporary data folder")?).path(),
+    })?;
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        name = config.name,
+        server = config.server.enabled,
+        client = config.client.enabled,
+        data_dir = %folder.path().display(),
+        "starting an agent at http://{}",
+        config.network.advertise.http,
+    );
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let ended = tokio::task::LocalSet::new().block_on(&runtime, async {
+        let agent = Arc::new(Agent::assemble(flags, config, logging, &folder)?);
+        Ok(agent.api.tree.run(&agent.shutdowns, |scope| Root::new(agent.clone(), scope)).await?)
+    });
+    // A name that is still being looked up is not worth waiting for.
+    runtime.shutdown_background();
+    ended
+}
+
+impl Agent {
+    fn assemble(flags: AgentFlags, config: Config, logging: Logging, folder: &DataFolder) -> anyhow::Result<Self> {
+        let forwarded = Handover::default();
+        let ports = config.network.bind.http.iter().map(|&address| listen("http", address));
+        let http = ports.chain([Ok(Arc::new(forwarded.clone()) as _)]).collect::<anyhow::Result<_>>()?;
+        let server = config.server.enabled.then(|| server::assemble(&config, folder, forwarded.clone())).transpose()?;
+        let client = config.client.enabled.then(|| client::assemble(&config, folder, forwarded)).transpose()?;
+        let (client, client_settings) = client.unzip();
+
+        let config = watch::Sender::new(Arc::new(config));
+        let api = Api { config: config.subscribe(), server, client, tree: Tree::new("agent", Host::real()) };
+        Ok(Self {
+            flags,
+            config,
+            client_settings,
+            logging,
+            api: Arc::new(api),
+            http,
+            is_up: watch::Sender::new(false),
+            reloads: Address::with_capacity(1),
+            shutdowns: Address::with_capacity(1),
+        })
+    }
+
+    /// Puts a reloaded config into effect.
+    fn adopt(&self, config: Config) {
+        self.logging.set_level(config.log_level);
+        self.client_settings.iter().for_each(|client| client.adopt(&config));
+        self.config.send_replace(Arc::new(config));
+    }
+}
+
+fn listen(name: &str, address: SocketAddr) -> anyhow::Result<Arc<dyn Listener>> {
+    Ok(Arc::new(TcpPort::bind(address).with_context(|| format!("cannot listen for {name} on {address}"))?))
+}
+
+/// Tasks may run as other users, who must be able to pass through it.
+fn scratch_folder() -> std::io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("troupe-dev-").permissions(Permissions::from_mode(0o711)).tempdir()
+}

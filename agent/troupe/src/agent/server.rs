@@ -1,0 +1,51 @@
+//! A server, from the agent's config.
+
+use std::sync::Arc;
+
+use troupe_config::Config;
+use troupe_disk::{DataFolder, RocksDisk};
+use troupe_model::{Id, Member, ServerId};
+use troupe_server::{Compaction, HeartbeatTimes, Joining, Seams, Server, Settings};
+use troupe_transport::{Handover, Tcp};
+
+use super::listen;
+
+pub fn assemble(config: &Config, folder: &DataFolder, http: Handover) -> anyhow::Result<Server> {
+    let bind = &config.network.bind;
+    let ports = vec![listen("rpc", bind.rpc)?, listen("serf", bind.serf)?];
+    let disk = Arc::new(RocksDisk::open(&folder.private("server/raft")?.join("db"))?);
+    let id = folder.remembered("server/node-id", || ServerId::random(&mut rand::rng()))?;
+    Ok(Server::new(settings(config, id), Seams { disk, network: Arc::new(Tcp), ports, http }))
+}
+
+fn settings(config: &Config, id: ServerId) -> Settings {
+    let (server, advertise) = (&config.server, &config.network.advertise);
+    Settings {
+        member: Member {
+            id,
+            name: config.name.clone(),
+            datacenter: config.datacenter.clone(),
+            rpc_address: advertise.rpc.to_string(),
+            serf_address: advertise.serf.to_string(),
+            http_address: advertise.http.to_string(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            bootstrap_expect: server.bootstrap_expect,
+        },
+        region: config.region.clone(),
+        joining: Joining {
+            addresses: server.join.addresses.clone(),
+            interval: server.join.retry_interval.to_std(),
+            attempts: server.join.retry_max,
+        },
+        heartbeats: HeartbeatTimes {
+            ttl: server.min_heartbeat_ttl.to_std(),
+            grace: server.heartbeat_grace.to_std(),
+            after_failover: server.failover_heartbeat_ttl.to_std(),
+        },
+        compaction: Compaction {
+            snapshot_threshold: server.raft_snapshot_threshold,
+            trailing_logs: server.raft_trailing_logs,
+        },
+        connections_per_address: config.limits.rpc_max_conns_per_client.map(|most| most as usize),
+    }
+}
