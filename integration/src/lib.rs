@@ -1,1 +1,3 @@
 //! Tests from outside: whole agents, and the seeded simulator.
+
+pub mod sim;

@@ -125,7 +125,7 @@ pub fn called_by(server: &Server, caller: &Caller) {
     let state = server.store().snapshot();
     if state.cluster_id().is_none() {
         server.shared().acquaintances.add(&caller.member);
-    } else if state.servers.get(&caller.member.id).is_none() {
+    } else if state.servers.get(&caller.member.id).is_none() && !caller.is_leaving {
         _ = server.raft().tell(Event::ForLeader(PeerMessage::Admit(Box::new(caller.member.clone()))));
     }
 }
@@ -138,7 +138,7 @@ pub fn same_cluster(server: &Server, theirs: Option<ClusterId>) -> Result<(), St
 }
 
 fn introduction(server: &Server) -> Acquaintance {
-    let Caller { member, cluster } = server.caller();
+    let Caller { member, cluster, .. } = server.caller();
     Acquaintance { knows: server.members().into_iter().filter(|it| it.id != member.id).collect(), member, cluster }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::future::select_ok;
@@ -67,6 +68,7 @@ pub(crate) struct Shared {
     store: Store,
     status: watch::Sender<Status>,
     leaderless_since: Mutex<Option<Instant>>,
+    is_leaving: AtomicBool,
     raft: Address<Raft>,
     heartbeats: Address<Heartbeats>,
     pub links: Address<Links>,
@@ -82,6 +84,7 @@ impl Server {
             store: Store::default(),
             status: watch::Sender::default(),
             leaderless_since: Mutex::new(Some(Instant::now())),
+            is_leaving: AtomicBool::new(false),
             raft: Address::with_capacity(4096),
             heartbeats: Address::with_capacity(16384),
             links: Address::default(),
@@ -177,6 +180,7 @@ impl Server {
     /// Has this server taken out of the cluster, so that the others' quorum no longer counts it. The last one stays.
     pub async fn leave(&self) -> Result<(), Unavailable> {
         let me = self.member().id;
+        self.shared.is_leaving.store(true, Ordering::Relaxed);
         let is_needed = |state: Arc<State>| state.servers.len() > 1 && state.servers.get(&me).is_some();
         self.in_time(async {
             while is_needed(self.store().snapshot()) {
@@ -241,7 +245,11 @@ impl Server {
     }
 
     pub(crate) fn caller(&self) -> Caller {
-        Caller { member: self.member().clone(), cluster: self.store().snapshot().cluster_id() }
+        Caller {
+            member: self.member().clone(),
+            cluster: self.store().snapshot().cluster_id(),
+            is_leaving: self.shared.is_leaving.load(Ordering::Relaxed),
+        }
     }
 
     pub(crate) async fn dial(&self, address: &str, purpose: Purpose) -> io::Result<Stream> {

@@ -76,7 +76,11 @@ impl Tree {
     }
 
     /// Runs the root actor until it stops or fails, and all below it have stopped. Call it inside a `LocalSet`.
-    pub async fn run<A: Actor<Context = Context<A>>>(&self, address: &Address<A>, factory: impl FnMut(Scope) -> A) -> Result<(), Failure> {
+    pub async fn run<A: Actor<Context = Context<A>>>(
+        &self,
+        address: &Address<A>,
+        factory: impl FnMut(Scope) -> A,
+    ) -> Result<(), Failure> {
         let end = supervise(&self.0, address, factory).await;
         self.0.retire();
         end

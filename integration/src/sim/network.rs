@@ -32,7 +32,8 @@ struct Wires {
 impl Fabric {
     pub fn new(seed: u64) -> Self {
         let (rng, longest_delay) = (StdRng::seed_from_u64(seed), Duration::from_millis(3));
-        let wires = Wires { rng, longest_delay, listening: BTreeMap::new(), cuts: BTreeSet::new(), stalled: Vec::new() };
+        let wires =
+            Wires { rng, longest_delay, listening: BTreeMap::new(), cuts: BTreeSet::new(), stalled: Vec::new() };
         Self(Arc::new(Mutex::new(wires)))
     }
 

@@ -36,8 +36,10 @@ pub struct Caller {
     pub member: Member,
     /// `None` until it has joined one.
     pub cluster: Option<ClusterId>,
+    /// It has asked to be removed, and must not be admitted again.
+    pub is_leaving: bool,
 }
-stored!(Caller { 1: member, 2: cluster });
+stored!(Caller { 1: member, 2: cluster, 3: is_leaving });
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Welcome {

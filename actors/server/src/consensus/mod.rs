@@ -246,6 +246,8 @@ impl Running {
         self.flush_is_due = false;
         self.replica.advance(self.now())?;
         self.replaying = None;
+        // Before the table is looked at, so that a server that was removed is told so.
+        self.send_messages(ctx)?;
         if self.servers_seen != self.replica.state.servers.index() {
             self.servers_seen = self.replica.state.servers.index();
             self.peers.match_table(&self.replica.state);
@@ -253,9 +255,7 @@ impl Running {
         if (self.is_eager || self.replica.is_alone()) && self.replica.campaign() {
             self.is_eager = false;
             self.replica.advance(self.now())?;
-        }
-        for message in self.replica.messages() {
-            self.send(message, ctx)?;
+            self.send_messages(ctx)?;
         }
         if let Some(batch) = self.replica.batch() {
             let journal = self.journal.clone();
@@ -273,6 +273,10 @@ impl Running {
         self.snapshot_if_due();
         self.publish_status();
         Ok(())
+    }
+
+    fn send_messages(&mut self, ctx: &mut Context<Raft>) -> Result<(), Fault> {
+        self.replica.messages().into_iter().try_for_each(|message| self.send(message, ctx))
     }
 
     fn send(&mut self, message: Message, ctx: &mut Context<Raft>) -> Result<(), Fault> {

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use troupe_model::{Member, ServerId};
 use troupe_state::State;
-use troupe_supervision::{Child, Scope, Spec};
+use troupe_supervision::{Scope, Spec};
 use troupe_transport::{Stream, frames};
 use troupe_wire::Purpose;
 use troupe_wire::peer::PeerMessage;
@@ -26,6 +26,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// After a partition TCP may take minutes to try again, so a connection that gets no answer for this long is replaced.
 const SILENCE: Duration = Duration::from_secs(3);
+/// How long one write may take.
+const STALL: Duration = Duration::from_secs(30);
 
 /// What became of the connection to a peer.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -38,8 +40,8 @@ pub enum Contact {
 
 struct Peer {
     member: Member,
+    /// Dropping it ends the connection, once what is queued has been sent.
     queue: mpsc::Sender<PeerMessage>,
-    dialer: Child,
     is_connected: bool,
     unanswered_since: Option<Instant>,
 }
@@ -70,9 +72,7 @@ impl Peers {
     pub fn match_table(&mut self, state: &State) {
         let members = state.servers.iter().map(|server| (raft_id(server.member.id), server.member.clone()));
         let earlier = std::mem::replace(&mut self.listed, members.collect());
-        for (_, gone) in self.peers.extract_if(.., |id, _| earlier.contains_key(id) && !self.listed.contains_key(id)) {
-            gone.dialer.stop();
-        }
+        self.peers.retain(|id, _| self.listed.contains_key(id) || !earlier.contains_key(id));
         let changed: Vec<_> = self.listed.iter().filter(|&(id, member)| earlier.get(id) != Some(member)).collect();
         let changed: Vec<_> = changed.into_iter().map(|(_, member)| member.clone()).collect();
         changed.into_iter().for_each(|member| self.learn(member));
@@ -92,6 +92,10 @@ impl Peers {
 
     pub fn note(&mut self, id: u64, contact: Contact) {
         self.peers.entry(id).and_modify(|peer| peer.is_connected = contact == Contact::Made);
+        // One that the table does not list will call again if it matters.
+        if contact != Contact::Made && !self.listed.contains_key(&id) {
+            self.peers.remove(&id);
+        }
     }
 
     /// Whether the message is on its way.
@@ -109,8 +113,8 @@ impl Peers {
         let (queue, queued) = mpsc::channel(QUEUE);
         let (server, peer, queued) = (self.server.clone(), member.clone(), Arc::new(Mutex::new(queued)));
         let spec = Spec::named("peer", member.id).contained().side_by_side();
-        let dialer = self.scope.run(spec, move |_| keep_connected(server.clone(), peer.clone(), queued.clone()));
-        let peer = Peer { member, queue, dialer, is_connected: false, unanswered_since: None };
+        self.scope.run(spec, move |_| keep_connected(server.clone(), peer.clone(), queued.clone()));
+        let peer = Peer { member, queue, is_connected: false, unanswered_since: None };
         self.peers.insert(raft_id(peer.member.id), peer);
     }
 }
@@ -122,12 +126,12 @@ async fn keep_connected(
 ) -> Result<(), Infallible> {
     let (mut queued, mut pause) = (queued.lock().await, FIRST_PAUSE);
     let report = async |contact| _ = server.raft().send(Event::Contact(raft_id(peer.id), contact)).await;
-    loop {
+    while !queued.is_closed() {
         let error = match server.dial(&peer.rpc_address, Purpose::Peer(server.caller())).await {
             Ok(stream) => {
                 report(Contact::Made).await;
                 pause = FIRST_PAUSE;
-                let Err(error) = pass_on(&mut queued, stream).await;
+                let Err(error) = pass_on(&mut queued, stream).await else { break };
                 tracing::info!(server = peer.name, "lost the connection to a server: {error}");
                 error
             }
@@ -139,9 +143,10 @@ async fn keep_connected(
         sleep(pause).await;
         pause = LONGEST_PAUSE.min(pause * 2);
     }
+    Ok(())
 }
 
-async fn pass_on(queued: &mut mpsc::Receiver<PeerMessage>, stream: Stream) -> io::Result<Infallible> {
+async fn pass_on(queued: &mut mpsc::Receiver<PeerMessage>, stream: Stream) -> io::Result<()> {
     let (mut incoming, mut outgoing) = frames::<(), PeerMessage>(stream);
     let mut batch = Vec::new();
     loop {
@@ -149,7 +154,10 @@ async fn pass_on(queued: &mut mpsc::Receiver<PeerMessage>, stream: Stream) -> io
             biased;
             // Nothing comes this way. Reading is how the end of the connection is noticed at once.
             received = incoming.receive() => received?,
-            1.. = queued.recv_many(&mut batch, QUEUE) => outgoing.send_all(&std::mem::take(&mut batch)).await?,
+            count = queued.recv_many(&mut batch, QUEUE) => match count {
+                0 => return Ok(()),
+                _ => timeout(STALL, outgoing.send_all(&std::mem::take(&mut batch))).await??,
+            },
         }
     }
 }

@@ -207,13 +207,13 @@ impl Replica {
 
     /// As leader, removes a server. To remove itself it hands over first, since raft would let it go on leading.
     pub fn dismiss(&mut self, server: ServerId, time: Timestamp) {
-        let voters = self.state.servers.iter().filter(|it| it.suffrage == Suffrage::Voter).map(|it| it.member.id);
-        if server != self.me && self.state.servers.get(&server).is_some() {
+        if server == self.me {
+            let voters = self.state.servers.iter().filter(|it| it.suffrage == Suffrage::Voter).map(|it| it.member.id);
+            if let Some(heir) = voters.filter(|&id| id != self.me).max_by_key(|&id| self.matched(id)) {
+                self.node.transfer_leader(raft_id(heir));
+            }
+        } else if self.state.servers.get(&server).is_some() {
             self.change_members(ClusterCommand::RemoveServer(server), time);
-        } else if server == self.me
-            && let Some(heir) = voters.filter(|&id| id != self.me).max_by_key(|&id| self.matched(id))
-        {
-            self.node.transfer_leader(raft_id(heir));
         }
     }
 

@@ -1,0 +1,3 @@
+//! Scenarios for the simulator.
+
+mod consensus;
