@@ -1,0 +1,34 @@
+# Compiling RocksDB takes about half an hour of CPU, so where micromamba exists, conda-forge's build is linked instead.
+# `make ROCKSDB=source …` compiles it all the same, which gives a binary that can be copied to other machines.
+ROCKSDB ?= $(if $(shell command -v micromamba),prebuilt,source)
+
+ifeq ($(ROCKSDB),prebuilt)
+export ROCKSDB_LIB_DIR := $(CURDIR)/target/rocksdb-11.8.1/lib
+endif
+
+.PHONY: build run test lint release sim prepare
+
+build: prepare
+	cargo build --locked
+
+# A dev agent with the example web service on it. Ctrl-C ends both.
+run: build
+	scripts/demo target/debug/troupe
+
+test: prepare
+	cargo test --locked --workspace --no-fail-fast
+
+lint: prepare
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	shellcheck .ci/run scripts/*
+
+release: prepare
+	cargo build --locked --release -p troupe
+
+SEEDS ?= 200
+sim: prepare
+	TROUPE_SEEDS=$(SEEDS) cargo test --locked --workspace --test simulated
+
+prepare:
+	@scripts/prepare

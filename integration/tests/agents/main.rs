@@ -1,0 +1,8 @@
+//! Whole agents, from outside: real processes, driven through the API and the CLI.
+
+pub mod harness;
+
+mod cluster;
+mod reports;
+mod safety;
+mod signals;

@@ -1,0 +1,129 @@
+//! The faults of Nomad that Troupe is built to rule out, each as its users met it.
+
+use std::time::{Duration, Instant};
+
+use crate::harness::*;
+use crate::signals::{log_level, spawn_into_main};
+
+const RESTART_AT_ONCE: &str = "restart {\n attempts = 1000\n delay = \"10ms\"\n interval = \"1h\"\n}";
+
+/// A service of one check, which runs every second.
+fn service(name: &str, check: &str, more: &str) -> String {
+    format!(
+        "service {{\n name = \"{name}\"\n provider = \"nomad\"\n port = \"http\"\n {more}\n\
+         check {{\n name = \"{name}\"\n interval = \"1s\"\n timeout = \"10s\"\n {check}\n }}\n}}\n"
+    )
+}
+
+fn check_actors(agent: &Agent) -> Vec<String> {
+    let tree = agent.get("/v1/agent/supervisors");
+    let checks = actors(&tree).into_iter().filter(|actor| actor["Kind"] == "check");
+    let mut names: Vec<_> = checks.map(|actor| actor["Name"].to_string()).collect();
+    names.sort();
+    names
+}
+
+/// Waits for four more runs. Load can only make them slower, while a second checker would make them twice as fast.
+#[track_caller]
+fn assert_one_checker(runs: impl Fn() -> usize) {
+    let (before, began) = (runs(), Instant::now());
+    until("the check has run four times", || (runs() >= before + 4).then_some(()));
+    assert!(began.elapsed() > Duration::from_millis(2100), "four runs took only {:?}", began.elapsed());
+}
+
+/// Kills the agent's only task, and waits for its next run.
+fn crash_task(agent: &Agent, pids: &std::path::Path) {
+    let known = until("the task has started", || Some(lines(pids)).filter(|pids| !pids.is_empty()));
+    signal(known.last().unwrap().parse().unwrap(), Signal::SIGKILL);
+    until("the task runs again", || (lines(pids).len() > known.len()).then_some(()));
+    assert_eq!(agent.call("GET", "/v1/agent/health", Value::Null).0, 200);
+}
+
+#[test]
+fn checks_do_not_leak_over_crashes_and_resubmissions() {
+    let (agent, endpoint) = (Agent::ready(), Endpoint::start());
+    let (pids, port) = (agent.path("pids"), endpoint.port);
+    let http = |name: &str| service(name, &format!("type = \"http\"\n path = \"/{name}\""), "");
+    let task = shell_task("web", &format!("echo $$ >> {}; exec sleep 600", pids.display()), &http("task"));
+    let network = format!("network {{\n port \"http\" {{ static = {port} }}\n}}");
+    let job = format!("job \"leaky\" {{\n group \"g\" {{\n {network}\n {RESTART_AT_ONCE}\n {} {task} }}\n}}", http("group"));
+
+    for purge in [false, true] {
+        agent.submit(&job);
+        (0..10).for_each(|_| crash_task(&agent, &pids));
+        agent.delete(&format!("/v1/job/leaky?purge={purge}"));
+        until_equal(|| (check_actors(&agent).len(), agent.task_processes().len()), (0, 0));
+        std::fs::remove_file(&pids).unwrap();
+    }
+    agent.submit(&job);
+    (0..10).for_each(|_| crash_task(&agent, &pids));
+
+    until_equal(|| check_actors(&agent).len(), 2);
+    assert_one_checker(|| endpoint.probes("/group"));
+    assert_one_checker(|| endpoint.probes("/task"));
+    assert_eq!(items(&agent.get("/v1/job/leaky/services")).len(), 2);
+}
+
+/// A job whose script check has arguments that differ from one allocation to the next. Each run notes its allocation.
+fn scripted_job(agent: &Agent, count: usize, tag: &str) -> String {
+    let args = json!(["-c", format!("echo $0 >> {}", agent.path("runs").display()), "${NOMAD_ALLOC_ID}"]);
+    let check = format!("type = \"script\"\n task = \"main\"\n command = \"/bin/sh\"\n args = {args}");
+    let service = service("scripted", &check, &format!("tags = [\"{tag}\"]"));
+    let task = shell_task("main", &format!("echo $$ >> {}; exec sleep 600", agent.path("pids").display()), "");
+    format!(
+        "job \"scripted\" {{\n update {{\n min_healthy_time = \"10ms\"\n }}\n group \"g\" {{\n count = {count}\n\
+         network {{\n port \"http\" {{}}\n }}\n {RESTART_AT_ONCE}\n {service} {task} }}\n}}"
+    )
+}
+
+fn script_runs(agent: &Agent, alloc: &str) -> usize {
+    lines(&agent.path("runs")).iter().filter(|line| *line == alloc).count()
+}
+
+#[test]
+fn an_interpolated_script_check_is_not_doubled_by_an_update_or_a_restart() {
+    let mut agent = Agent::ready();
+    agent.submit(&scripted_job(&agent, 1, "first"));
+    let alloc = agent.allocs("scripted", "running", 1).remove(0);
+    let ids = until("the check has an actor", || Some(check_actors(&agent)).filter(|ids| ids.len() == 1));
+
+    agent.submit(&scripted_job(&agent, 1, "second"));
+    until_equal(|| agent.get("/v1/service/scripted")[0]["Tags"].clone(), json!(["second"]));
+    crash_task(&agent, &agent.path("pids"));
+    agent.stop(Signal::SIGKILL);
+    agent.start();
+
+    until_equal(|| check_actors(&agent), ids);
+    assert_one_checker(|| script_runs(&agent, &alloc));
+}
+
+#[test]
+fn an_interpolated_script_check_runs_in_every_allocation_of_a_growing_job() {
+    let agent = Agent::ready();
+    for count in 1..=3 {
+        agent.submit(&scripted_job(&agent, count, "same"));
+        for alloc in agent.allocs("scripted", "running", count) {
+            let results = || agent.get(&format!("/v1/client/allocation/{alloc}/checks"));
+            let statuses = || results().as_object().unwrap().values().map(|it| it["Status"].clone()).collect::<Vec<_>>();
+            until_equal(statuses, ["success"]);
+            assert!(script_runs(&agent, &alloc) > 0);
+        }
+    }
+}
+
+#[test]
+fn a_sighup_during_the_start_is_neither_fatal_nor_lost() {
+    let mut agent = Agent::new("agent", Role::Both);
+    for pause in [0, 1, 3, 10, 30, 100] {
+        agent.configure("90-level", "log_level = \"INFO\"");
+        spawn_into_main(&mut agent);
+        std::thread::sleep(Duration::from_millis(pause));
+
+        agent.configure("90-level", "log_level = \"WARN\"");
+        signal(agent.pid(), Signal::SIGHUP);
+
+        agent.await_health();
+        until_equal(|| log_level(&agent), "WARN");
+        assert!(agent.stop(Signal::SIGTERM).success());
+    }
+}
