@@ -96,7 +96,9 @@ pub async fn pass_on(mut request: Request, stream: Stream) -> Reply {
     let is_upgrade = request.http.head().upgrade();
     let target = request.http.uri().path_and_query().map_or("/", |target| target.as_str());
     let mut head = http::Request::builder().method(request.http.method().as_str()).uri(target);
-    for (name, value) in request.http.headers().iter().filter(|(name, _)| is_upgrade || !PER_HOP.contains(&name.as_str())) {
+    for (name, value) in
+        request.http.headers().iter().filter(|(name, _)| is_upgrade || !PER_HOP.contains(&name.as_str()))
+    {
         head = head.header(name.as_str(), value.as_bytes());
     }
     let body = if is_upgrade { Bytes::new() } else { request.bytes().await? };
@@ -107,7 +109,8 @@ pub async fn pass_on(mut request: Request, stream: Stream) -> Reply {
     let mut connection = Box::pin(connection.with_upgrades().map(drop).fuse());
     let incoming = beside(&mut connection, sender.send_request(outgoing)).await.map_err(failed)?;
 
-    let mut response = HttpResponse::build(StatusCode::from_u16(incoming.status().as_u16()).map_err(ApiError::internal)?);
+    let mut response =
+        HttpResponse::build(StatusCode::from_u16(incoming.status().as_u16()).map_err(ApiError::internal)?);
     for (name, value) in incoming.headers().iter().filter(|(name, _)| !PER_HOP.contains(&name.as_str())) {
         response.append_header((name.as_str(), value.as_bytes()));
     }

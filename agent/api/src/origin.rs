@@ -22,11 +22,14 @@ pub fn check(request: &Request) -> Result<(), ApiError> {
 fn objection(host: Option<&str>, origin: Option<&str>, is_private: bool) -> Option<String> {
     let authority = host.and_then(|host| host.parse::<Authority>().ok());
     // Anyone can point a name of their own at loopback, and their page is then of the same origin as we are.
-    let is_ours = |name: &str| name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    let is_ours =
+        |name: &str| name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     if let Some(host) = host.filter(|_| is_private && !authority.as_ref().is_some_and(|it| is_ours(it.host()))) {
         return Some(format!("an agent on loopback answers to localhost or its address, and not to the Host {host:?}"));
     }
-    let is_same = |origin: &&str| authority.is_some() && origin.parse::<Uri>().is_ok_and(|it| it.authority() == authority.as_ref());
+    let is_same = |origin: &&str| {
+        authority.is_some() && origin.parse::<Uri>().is_ok_and(|it| it.authority() == authority.as_ref())
+    };
     origin.filter(|origin| !is_same(origin)).map(|origin| format!("requests from the Origin {origin:?} are refused"))
 }
 

@@ -107,7 +107,9 @@ impl Seen<'_> {
         }
         if let Some(token) = request.param("next_token") {
             let start = percent_decode_str(token).decode_utf8_lossy();
-            rows.drain(..rows.partition_point(|row| if is_reversed { *place(row) > *start } else { *place(row) < *start }));
+            rows.drain(
+                ..rows.partition_point(|row| if is_reversed { *place(row) > *start } else { *place(row) < *start }),
+            );
         }
         let mut response = self.with_headers(HttpResponse::Ok());
         if let Some(size) = request.parsed::<usize>("per_page")?.filter(|&size| 0 < size && size < rows.len()) {

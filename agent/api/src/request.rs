@@ -44,7 +44,10 @@ impl Request {
     }
 
     pub fn client(&self) -> Result<&Client, ApiError> {
-        self.api.client.as_ref().ok_or_else(|| ApiError::bad_request("this agent runs no client: name one with node_id"))
+        self.api
+            .client
+            .as_ref()
+            .ok_or_else(|| ApiError::bad_request("this agent runs no client: name one with node_id"))
     }
 
     /// Whether it came from another agent.
@@ -108,7 +111,8 @@ impl Request {
     }
 
     pub async fn bytes(&mut self) -> Result<Bytes, ApiError> {
-        let too_large = || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB", MAX_BODY >> 20));
+        let too_large =
+            || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB", MAX_BODY >> 20));
         let announced = self.http.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
         if announced.is_some_and(|length: usize| length > MAX_BODY) {
             return Err(too_large());
@@ -124,7 +128,8 @@ impl Request {
         let bytes = self.bytes().await?;
         match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
             b"" | b"null" => Ok(serde_json::Map::new().into()),
-            text => serde_json::from_slice(text).map_err(|error| ApiError::bad_request(format!("the body is not JSON: {error}"))),
+            text => serde_json::from_slice(text)
+                .map_err(|error| ApiError::bad_request(format!("the body is not JSON: {error}"))),
         }
     }
 

@@ -49,7 +49,7 @@ pub struct Route {
 
 macro_rules! verbs {
     ($($name:ident: $verb:ident),*) => {$(
-        pub fn $name<F: Future<Output = Reply> + 'static>(pattern: &'static str, handler: fn(Request) -> F) -> Route {
+        pub fn $name<F: Future<Output = Reply> + 'static>(pattern: &'static str, handler: impl Fn(Request) -> F + Send + Sync + 'static) -> Route {
             Route::new(Verb::$verb, pattern, Box::new(move |request| Box::pin(handler(request))))
         }
     )*};

@@ -16,7 +16,11 @@ pub type Items = BTreeMap<String, String>;
 /// The place is part of what is authenticated, so sealed items cannot be moved to another path.
 pub async fn seal(server: &Server, place: &VariableKey, items: &Items) -> Result<Sealed, ApiError> {
     let (key, nonce, mut bytes) = (active_key(server).await?, rand::random(), items.to_bytes());
-    let sealed = cipher(&key).seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(place.to_bytes()), &mut bytes);
+    let sealed = cipher(&key).seal_in_place_append_tag(
+        Nonce::assume_unique_for_key(nonce),
+        Aad::from(place.to_bytes()),
+        &mut bytes,
+    );
     sealed.map_err(|_| ApiError::internal("cannot encrypt the variable"))?;
     Ok(Sealed { key: key.id, nonce, bytes })
 }
@@ -25,7 +29,9 @@ pub fn open(state: &State, variable: &Variable) -> Result<Items, ApiError> {
     let Sealed { key, nonce, mut bytes } = variable.items.clone();
     let (nonce, place) = (Nonce::assume_unique_for_key(nonce), Aad::from(variable.key.to_bytes()));
     let clear = state.keys.get(&key).and_then(|key| cipher(key).open_in_place(nonce, place, &mut bytes).ok());
-    clear.and_then(|clear| Items::from_bytes(clear).ok()).ok_or_else(|| ApiError::internal("cannot decrypt the variable"))
+    clear
+        .and_then(|clear| Items::from_bytes(clear).ok())
+        .ok_or_else(|| ApiError::internal("cannot decrypt the variable"))
 }
 
 /// The cluster's first key is made when it is first needed.

@@ -31,8 +31,14 @@ fn any_agent_shows_and_restarts_the_tree_of_any_other() {
     let server = "/v1/agent/supervisors?path=/agent/server/raft";
     let client = "/v1/agent/supervisors?path=/agent/client";
     for agent in cluster.servers.iter().chain(&cluster.clients) {
-        assert_eq!(agent.get(&format!("{server}&server_id=server2"))["StartedAt"], cluster.servers[2].get(server)["StartedAt"]);
-        assert_eq!(agent.get(&format!("{client}&node_id={node}"))["StartedAt"], cluster.clients[1].get(client)["StartedAt"]);
+        assert_eq!(
+            agent.get(&format!("{server}&server_id=server2"))["StartedAt"],
+            cluster.servers[2].get(server)["StartedAt"]
+        );
+        assert_eq!(
+            agent.get(&format!("{client}&node_id={node}"))["StartedAt"],
+            cluster.clients[1].get(client)["StartedAt"]
+        );
         assert_eq!(agent.call("GET", &format!("{server}&server_id=nobody"), Value::Null).0, 404);
     }
 

@@ -46,7 +46,8 @@ fn checks_do_not_leak_over_crashes_and_resubmissions() {
     let http = |name: &str| service(name, &format!("type = \"http\"\n path = \"/{name}\""), "");
     let task = shell_task("web", &format!("echo $$ >> {}; exec sleep 600", pids.display()), &http("task"));
     let network = format!("network {{\n port \"http\" {{ static = {port} }}\n}}");
-    let job = format!("job \"leaky\" {{\n group \"g\" {{\n {network}\n {RESTART_AT_ONCE}\n {} {task} }}\n}}", http("group"));
+    let job =
+        format!("job \"leaky\" {{\n group \"g\" {{\n {network}\n {RESTART_AT_ONCE}\n {} {task} }}\n}}", http("group"));
 
     for purge in [false, true] {
         agent.submit(&job);
@@ -104,7 +105,8 @@ fn an_interpolated_script_check_runs_in_every_allocation_of_a_growing_job() {
         agent.submit(&scripted_job(&agent, count, "same"));
         for alloc in agent.allocs("scripted", "running", count) {
             let results = || agent.get(&format!("/v1/client/allocation/{alloc}/checks"));
-            let statuses = || results().as_object().unwrap().values().map(|it| it["Status"].clone()).collect::<Vec<_>>();
+            let statuses =
+                || results().as_object().unwrap().values().map(|it| it["Status"].clone()).collect::<Vec<_>>();
             until_equal(statuses, ["success"]);
             assert!(script_runs(&agent, &alloc) > 0);
         }

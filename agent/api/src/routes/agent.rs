@@ -56,7 +56,9 @@ async fn describe(request: Request) -> Reply {
         stats.insert("raft".to_owned(), json!({"applied_index": state.index.to_string()}));
     }
     let member = api.server.as_ref().map_or(json!({}), |server| member_view(server, server.member()));
-    request.reply(&json!({"config": *api.config(), "member": member, "stats": stats}))
+    let mut config = json!(*api.config());
+    config["Version"] = json!({"Version": env!("CARGO_PKG_VERSION")});
+    request.reply(&json!({"config": config, "member": member, "stats": stats}))
 }
 
 async fn members(request: Request) -> Reply {
@@ -96,7 +98,8 @@ fn member_view(server: &Server, member: &Member) -> Value {
 }
 
 async fn join(request: Request) -> Reply {
-    let server = request.api.server.as_ref().ok_or_else(|| ApiError::bad_request("only a server joins other servers"))?;
+    let server =
+        request.api.server.as_ref().ok_or_else(|| ApiError::bad_request("only a server joins other servers"))?;
     let (mut joined, mut errors) = (0, Vec::new());
     for address in request.params("address") {
         match server.join(address).await {

@@ -40,7 +40,8 @@ async fn list(request: Request) -> Reply {
     let is_wanted = |job: &Job| request.covers(&job.namespace) && job.id.starts_with(request.prefix());
     // Every job has a summary under the same key.
     let rows = seen.jobs.range(start.clone()..).zip(seen.summaries.range(start..));
-    let rows = rows.take_while(|(head, _)| is_everywhere || is_wanted(&head.job)).filter(|(head, _)| is_wanted(&head.job));
+    let rows =
+        rows.take_while(|(head, _)| is_everywhere || is_wanted(&head.job)).filter(|(head, _)| is_wanted(&head.job));
     let place = |(head, _): &(&std::sync::Arc<JobHead>, _)| format!("{} {}", head.job.namespace, head.job.id);
     seen.list(rows, place, |(head, summary)| JobStub::new(head, summary, with_meta))
 }
@@ -77,13 +78,18 @@ async fn parse(mut request: Request) -> Reply {
     let Parse { source, variables, canonicalize } = request.body().await?;
     let options = troupe_jobspec::Options { variables, ..Default::default() };
     let tree = troupe_jobspec::parse("input.hcl", &source, &options).map_err(ApiError::bad_request)?;
-    if canonicalize { request.reply(&Job::from_json(tree).map_err(ApiError::bad_request)?) } else { request.reply(&tree) }
+    if canonicalize {
+        request.reply(&Job::from_json(tree).map_err(ApiError::bad_request)?)
+    } else {
+        request.reply(&tree)
+    }
 }
 
 /// Takes the job out of a body, and puts it in the namespace and region of the request.
 fn take_job(request: &Request, body: &mut Value) -> Result<Job, ApiError> {
     let tree = body.as_object_mut().and_then(|body| json::take(body, "Job"));
-    let mut job = Job::from_json(tree.ok_or_else(|| ApiError::bad_request("the body has no Job"))?).map_err(ApiError::bad_request)?;
+    let mut job = Job::from_json(tree.ok_or_else(|| ApiError::bad_request("the body has no Job"))?)
+        .map_err(ApiError::bad_request)?;
     if request.namespace() != DEFAULT_NAMESPACE {
         request.namespace().clone_into(&mut job.namespace);
     }
@@ -108,7 +114,10 @@ async fn register(mut request: Request) -> Reply {
     let job = take_job(&request, &mut body)?;
     let Register { enforce_index, job_modify_index } = json::from_value(body).map_err(ApiError::bad_request)?;
     if !request.name.is_empty() && request.name != job.id {
-        return Err(ApiError::bad_request(format!("the job's ID is {:?}, and the path names {:?}", job.id, request.name)));
+        return Err(ApiError::bad_request(format!(
+            "the job's ID is {:?}, and the path names {:?}",
+            job.id, request.name
+        )));
     }
     let report = job.validate();
     if !report.errors.is_empty() {
@@ -125,7 +134,9 @@ async fn validate(mut request: Request) -> Reply {
         Err(error) => (vec![error.message], Vec::new()),
     };
     let (error, warnings) = (errors.join("\n"), warnings.join("\n"));
-    request.reply(&json!({"DriverConfigValidated": true, "ValidationErrors": errors, "Error": error, "Warnings": warnings}))
+    request.reply(
+        &json!({"DriverConfigValidated": true, "ValidationErrors": errors, "Error": error, "Warnings": warnings}),
+    )
 }
 
 async fn stop(request: Request) -> Reply {
@@ -156,7 +167,8 @@ fn scale_view(state: &State, job: &Job) -> Value {
     let groups = job.groups.iter().map(|group| {
         let allocs = state.allocs.about(Subject::Job(job.key())).filter(|it| it.group == group.name && it.is_live());
         let allocs: Vec<_> = allocs.collect();
-        let judged = |verdict| allocs.iter().filter(|it| it.health.is_some_and(|health| health.healthy == verdict)).count();
+        let judged =
+            |verdict| allocs.iter().filter(|it| it.health.is_some_and(|health| health.healthy == verdict)).count();
         let running = allocs.iter().filter(|alloc| alloc.client_status == troupe_model::ClientStatus::Running).count();
         let status = json!({
             "Desired": group.count, "Placed": allocs.len(), "Running": running,
@@ -186,5 +198,8 @@ async fn submit(request: &Request, command: JobCommand, warnings: &[String]) -> 
     let (index, eval_id, state) = (applied.index, applied.evals.first().copied(), request.server().store().snapshot());
     let job_modify_index = eval_id.and_then(|id| state.evals.get(&id)).map_or(index, |eval| eval.job_modify_index);
     let eval_create_index = eval_id.map_or(0, |_| index);
-    request.written(index, &Submitted { eval_id, eval_create_index, job_modify_index, index, warnings: warnings.join("\n") })
+    request.written(
+        index,
+        &Submitted { eval_id, eval_create_index, job_modify_index, index, warnings: warnings.join("\n") },
+    )
 }

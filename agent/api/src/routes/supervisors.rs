@@ -80,9 +80,11 @@ async fn restart(mut request: Request) -> Reply {
     tracing::info!(actor = path, "restarting a subtree, as an operator asked");
     // A restart that takes this very connection with it can only be answered beforehand.
     let carries_this_request = |part: &&str| part.starts_with(&format!("{path}/")) || path.starts_with(part);
-    let ways_here: &[_] = if request.is_forwarded() { &[HTTP, "/agent/server/ports", "/agent/client/uplink"] } else { &[HTTP] };
+    let ways_here: &[_] =
+        if request.is_forwarded() { &[HTTP, "/agent/server/ports", "/agent/client/uplink"] } else { &[HTTP] };
     if !ways_here.iter().any(carries_this_request) {
-        let stuck = |_| ApiError::internal(format!("{path} is not running again yet: the tree shows what it waits for"));
+        let stuck =
+            |_| ApiError::internal(format!("{path} is not running again yet: the tree shows what it waits for"));
         tokio::time::timeout(PATIENCE, restarted).await.map_err(stuck)?;
     }
     request.reply(&tree.inspect(path).map(Actor::from))

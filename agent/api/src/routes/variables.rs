@@ -50,7 +50,11 @@ struct Terms {
 
 impl<'a> View<'a> {
     fn outline(state: &State, key: &'a VariableKey) -> Self {
-        let terms = |lock: &Arc<Lock>| Terms { id: lock.id.to_string(), ttl: lock.ttl.to_string(), delay: lock.delay.to_string() };
+        let terms = |lock: &Arc<Lock>| Terms {
+            id: lock.id.to_string(),
+            ttl: lock.ttl.to_string(),
+            delay: lock.delay.to_string(),
+        };
         let stamps = state.variables.get(key).map(|variable| variable.stamps).unwrap_or_default();
         Self { namespace: &key.namespace, path: &key.path, items: None, lock: state.locks.get(key).map(terms), stamps }
     }
@@ -96,7 +100,8 @@ async fn write(mut request: Request) -> Reply {
     request.existing_namespace(request.namespace())?;
     let (key, server, check_index) = (key_of(&request), request.server(), request.parsed("cas")?);
     check(&key.path, &items).map_err(ApiError::bad_request)?;
-    let holder = Some(&terms.id).filter(|id| !id.is_empty()).map(|id| id.parse()).transpose().map_err(ApiError::bad_request)?;
+    let holder =
+        Some(&terms.id).filter(|id| !id.is_empty()).map(|id| id.parse()).transpose().map_err(ApiError::bad_request)?;
     let named_holder = || holder.ok_or_else(|| ApiError::bad_request("the request must give the Lock's ID"));
 
     let command = if request.flag("lock-renew")? {
@@ -111,7 +116,12 @@ async fn write(mut request: Request) -> Reply {
     } else if items.is_empty() {
         return Err(ApiError::bad_request("a variable needs at least one item"));
     } else {
-        VariableCommand::Put { key: key.clone(), items: sealing::seal(server, &key, &items).await?, check_index, holder }
+        VariableCommand::Put {
+            key: key.clone(),
+            items: sealing::seal(server, &key, &items).await?,
+            check_index,
+            holder,
+        }
     };
     let is_put = matches!(command, VariableCommand::Put { .. });
     carry_out(&request, command, |state, index| {
@@ -130,7 +140,10 @@ async fn write(mut request: Request) -> Reply {
 
 async fn remove(request: Request) -> Reply {
     let command = VariableCommand::Delete { key: key_of(&request), check_index: request.parsed("cas")? };
-    carry_out(&request, command, |_, index| Ok(HttpResponse::NoContent().insert_header(("x-nomad-index", index)).finish())).await
+    carry_out(&request, command, |_, index| {
+        Ok(HttpResponse::NoContent().insert_header(("x-nomad-index", index)).finish())
+    })
+    .await
 }
 
 /// A conflict is answered with the variable as it is.
@@ -150,7 +163,8 @@ async fn carry_out(request: &Request, command: VariableCommand, reply: impl FnOn
 }
 
 fn new_lock(key: &VariableKey, terms: &Terms) -> Result<Lock, ApiError> {
-    let time = |text: &str| if text.is_empty() { Ok(USUAL_LOCK_TIME) } else { text.parse().map_err(ApiError::bad_request) };
+    let time =
+        |text: &str| if text.is_empty() { Ok(USUAL_LOCK_TIME) } else { text.parse().map_err(ApiError::bad_request) };
     let (ttl, delay) = (time(&terms.ttl)?, time(&terms.delay)?);
     if !LOCK_TTLS.contains(&ttl) || !(Duration::ZERO..=*LOCK_TTLS.end()).contains(&delay) {
         return Err(ApiError::bad_request("a lock's TTL must be from 10s to 24h, and its LockDelay at most 24h"));

@@ -104,7 +104,8 @@ impl<'a> AllocStub<'a> {
             }),
             followup_eval: alloc.followup_eval,
             next_allocation: alloc.next,
-            reschedule_tracker: (!alloc.reschedules.is_empty()).then_some(RescheduleTracker { events: &alloc.reschedules }),
+            reschedule_tracker: (!alloc.reschedules.is_empty())
+                .then_some(RescheduleTracker { events: &alloc.reschedules }),
             preempted_allocations: None,
             preempted_by_allocation: None,
             stamps: alloc.stamps,
@@ -145,8 +146,8 @@ impl<'a> AllocView<'a> {
             stub: AllocStub::new(state, alloc).with_resources(true),
             job: JobView::new(state, &alloc.job),
             resources: json!({
-                "CPU": total(|it| it.cpu.into()),
-                "MemoryMB": total(|it| it.memory_mb.into()),
+                "CPU": total(|it| it.cpu),
+                "MemoryMB": total(|it| it.memory_mb),
                 "DiskMB": group.ephemeral_disk.size_mb,
                 "Networks": networks(alloc),
             }),
@@ -173,7 +174,8 @@ fn allocated_resources(alloc: &Allocation) -> Value {
 }
 
 fn networks(alloc: &Allocation) -> Vec<Value> {
-    let assigned = |ports: &[troupe_model::job::Port]| ports.iter().filter_map(|port| alloc.port(&port.label)).collect::<Vec<_>>();
+    let assigned =
+        |ports: &[troupe_model::job::Port]| ports.iter().filter_map(|port| alloc.port(&port.label)).collect::<Vec<_>>();
     let view = |network: &troupe_model::job::Network| {
         json!({
             "Mode": network.mode,

@@ -2,7 +2,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use troupe_model::{DriverInfo, Eligibility, HostVolume, Index, Node, NodeEvent, NodeId, NodeInfo, NodeStatus, Rfc3339};
+use troupe_model::{
+    DriverInfo, Eligibility, HostVolume, Index, Node, NodeEvent, NodeId, NodeInfo, NodeStatus, Rfc3339,
+};
 
 /// A node in a list.
 #[derive(Serialize)]
@@ -110,7 +112,9 @@ impl<'a> NodeView<'a> {
             http_address: &node.info.http_address,
             tls_enabled: false,
             meta: &node.info.meta,
-            host_networks: named.map(|it| (it.name.as_str(), json!({"Name": it.name, "Interface": it.device}))).collect(),
+            host_networks: named
+                .map(|it| (it.name.as_str(), json!({"Name": it.name, "Interface": it.device})))
+                .collect(),
             drain_strategy: None,
             status_updated_at: node.status_updated_at.seconds(),
             events: &node.events,

@@ -27,7 +27,9 @@ pub fn release() {
 }
 
 pub async fn deliver(config: Address<ConfigActor>, root: Address<Root>) -> io::Result<()> {
-    let signals = AsyncFd::new(SignalFd::with_flags(&heard(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?)?;
+    let signals = SignalFd::with_flags(&heard(), SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)?;
+    // SAFETY: a `SignalFd` owns its descriptor, and never replaces it.
+    let signals = unsafe { AsyncFd::register(signals) }?;
     loop {
         let mut ready = signals.readable().await?;
         while let Some(info) = ready.get_inner().read_signal()? {

@@ -190,7 +190,8 @@ impl Agent {
             let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
             String::from_utf8_lossy(&environment).contains(&mark)
         };
-        let pids = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let pids =
+            fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         pids.filter(is_task).collect()
     }
 }
@@ -229,10 +230,13 @@ pub struct Cluster {
 impl Cluster {
     /// `hcl` is added to every agent's config.
     pub fn start(servers: usize, clients: usize, hcl: &str) -> Self {
-        let many = |count, name, role| (0..count).map(|it| Agent::new(&format!("{name}{it}"), role)).collect::<Vec<_>>();
-        let mut cluster = Self { servers: many(servers, "server", Role::Server), clients: many(clients, "client", Role::Client) };
+        let many =
+            |count, name, role| (0..count).map(|it| Agent::new(&format!("{name}{it}"), role)).collect::<Vec<_>>();
+        let mut cluster =
+            Self { servers: many(servers, "server", Role::Server), clients: many(clients, "client", Role::Client) };
         let addresses = json!(cluster.servers.iter().map(|server| server.address).collect::<Vec<_>>());
-        let joining = format!("server {{ bootstrap_expect = {servers} server_join {{ retry_join = {addresses} }} }}\n{hcl}");
+        let joining =
+            format!("server {{ bootstrap_expect = {servers} server_join {{ retry_join = {addresses} }} }}\n{hcl}");
         cluster.servers.iter().for_each(|server| server.configure("10-cluster", &joining));
         let joining = format!("client {{ servers = {addresses} }}\n{hcl}");
         cluster.clients.iter().for_each(|client| client.configure("10-cluster", &joining));
@@ -245,7 +249,8 @@ impl Cluster {
 
     /// The leader's place among the servers.
     pub fn leader(&self) -> usize {
-        let leads = |server: &Agent| server.call("GET", "/v1/agent/self", Value::Null).1["stats"]["nomad"]["leader"] == "true";
+        let leads =
+            |server: &Agent| server.call("GET", "/v1/agent/self", Value::Null).1["stats"]["nomad"]["leader"] == "true";
         until("a server leads", || self.servers.iter().position(leads))
     }
 }

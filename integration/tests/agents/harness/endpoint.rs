@@ -15,7 +15,8 @@ impl Endpoint {
         let endpoint = Self { port: listener.local_addr().unwrap().port(), paths: paths.clone() };
         std::thread::spawn(move || {
             for mut caller in listener.incoming().flatten() {
-                let head: Vec<_> = BufReader::new(&caller).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
+                let head: Vec<_> =
+                    BufReader::new(&caller).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
                 paths.lock().unwrap().extend(head.first().and_then(|line| line.split(' ').nth(1)).map(str::to_owned));
                 _ = caller.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
             }

@@ -32,7 +32,10 @@ pub fn until_equal<T: PartialEq<W> + Debug, W: Debug>(mut look: impl FnMut() -> 
     let began = Instant::now();
     until("it was as wanted", || {
         let seen = look();
-        assert!(seen == wanted || began.elapsed() < Duration::from_secs(55), "wanted {wanted:?}, and still see {seen:?}");
+        assert!(
+            seen == wanted || began.elapsed() < Duration::from_secs(55),
+            "wanted {wanted:?}, and still see {seen:?}"
+        );
         (seen == wanted).then_some(())
     });
 }
