@@ -47,5 +47,6 @@ fn settings(config: &Config, id: ServerId) -> Settings {
             trailing_logs: server.raft_trailing_logs,
         },
         connections_per_address: config.limits.rpc_max_conns_per_client.map(|most| most as usize),
+        scheduler: server.default_scheduler_config.clone(),
     }
 }
