@@ -60,6 +60,9 @@ impl Machine for LocalMachine {
         fill(&mut info.total.memory_mb, usage.memory_total / MB);
         fill(&mut info.total.disk_mb, usage.disk_size / MB);
         info.cores = cores as u16;
+        info.reserved_cores.retain(|core| u64::from(*core) < cores);
+        let of_reserved_cores = info.reserved_cores.len() as u64 * info.total.cpu_mhz / cores.max(1);
+        info.reserved.cpu_mhz = info.reserved.cpu_mhz.max(of_reserved_cores);
         info.networks = networks(&settings.networks)?;
 
         let kernel = rustix::system::uname();
@@ -71,7 +74,7 @@ impl Machine for LocalMachine {
             ("cpu.frequency", mhz.to_string()),
             ("cpu.modelname", field(&cpu_info, "model name", ':').to_owned()),
             ("cpu.numcores", cores.to_string()),
-            ("cpu.reservablecores", cores.to_string()),
+            ("cpu.reservablecores", (cores - info.reserved_cores.len() as u64).to_string()),
             ("cpu.totalcompute", info.total.cpu_mhz.to_string()),
             ("cpu.usablecompute", info.total.cpu_mhz.saturating_sub(info.reserved.cpu_mhz).to_string()),
             ("kernel.arch", text(kernel.machine())),

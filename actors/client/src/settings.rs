@@ -25,6 +25,8 @@ pub struct Settings {
     pub max_kill_timeout: Duration,
     pub disable_remote_exec: bool,
     pub gc: GcSettings,
+    pub artifacts: ArtifactSettings,
+    pub templates: TemplateSettings,
 }
 
 impl Default for Settings {
@@ -41,6 +43,8 @@ impl Default for Settings {
             max_kill_timeout: Duration::seconds(30),
             disable_remote_exec: false,
             gc: GcSettings { interval: Duration::minutes(1), max_allocs: 50, disk_percent: 80.0, inode_percent: 70.0 },
+            artifacts: ArtifactSettings::default(),
+            templates: TemplateSettings::default(),
         }
     }
 }
@@ -65,4 +69,25 @@ pub struct GcSettings {
     pub max_allocs: usize,
     pub disk_percent: f64,
     pub inode_percent: f64,
+}
+
+/// Limits on downloads. Zero is no limit.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ArtifactSettings {
+    pub http_timeout: Duration,
+    pub git_timeout: Duration,
+    pub max_download_bytes: u64,
+    pub max_unpacked_bytes: u64,
+    pub max_unpacked_files: u64,
+    /// All that `git` sees of the agent's environment.
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct TemplateSettings {
+    pub denied_functions: Vec<String>,
+    /// The least and the most, for templates that have no `wait` of their own.
+    pub wait: Option<(Duration, Duration)>,
+    /// Holds a template's own `wait` within these.
+    pub wait_bounds: Option<(Duration, Duration)>,
 }
