@@ -31,7 +31,7 @@ pub async fn way_to(place: Place, request: &Request) -> Result<Option<Stream>, A
     let is_surely_here = match place {
         Place::Here => true,
         Place::Server => request.api.server.is_some(),
-        Place::AllocNode => client.is_some_and(|client| request.id().is_ok_and(|id| client.has_alloc(id))),
+        Place::AllocNode => client.is_some_and(|client| request.alloc_id().is_ok_and(|id| client.has_alloc(id))),
         Place::Node => is_this_node(),
         Place::NamedAgent if node_id.is_some() && server_id.is_some() => {
             return Err(ApiError::bad_request("give node_id or server_id, not both"));
@@ -57,7 +57,7 @@ pub async fn way_to(place: Place, request: &Request) -> Result<Option<Stream>, A
     }
     let node = match node_id {
         Some(prefix) if place != Place::AllocNode => named_node(request, prefix).await?,
-        _ => node_of(request, request.id()?).await?,
+        _ => node_of(request, request.alloc_id()?).await?,
     };
     let is_other = client.is_none_or(|client| client.node_id() != node);
     if is_other { server.reach_node(node).await.map(Some).map_err(unreachable) } else { Ok(None) }

@@ -12,7 +12,7 @@ use actix_web::{HttpRequest, HttpResponse, HttpResponseBuilder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use troupe_client::Client;
-use troupe_model::{DEFAULT_NAMESPACE, Id, Index, JobKey};
+use troupe_model::{AllocId, DEFAULT_NAMESPACE, Id, Index, JobKey};
 use troupe_server::Server;
 use troupe_state::{Applied, Command};
 
@@ -108,6 +108,11 @@ impl Request {
     /// The id that the path gives.
     pub fn id<I: Id>(&self) -> Result<I, ApiError> {
         self.name.parse().map_err(|error| ApiError::new(StatusCode::NOT_FOUND, format!("not found: {error}")))
+    }
+
+    /// The allocation that the request is about. One for a job's action has the job in its path.
+    pub fn alloc_id(&self) -> Result<AllocId, ApiError> {
+        self.parsed("allocID")?.map_or_else(|| self.id(), Ok)
     }
 
     pub async fn bytes(&mut self) -> Result<Bytes, ApiError> {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod allocations;
+mod client;
 mod deployments;
 mod evaluations;
 mod jobs;
@@ -17,6 +18,7 @@ pub fn all() -> Vec<Route> {
     let nouns = [
         agent::routes,
         allocations::routes,
+        client::routes,
         deployments::routes,
         evaluations::routes,
         jobs::routes,

@@ -1,0 +1,192 @@
+//! What only the client that runs an allocation can answer.
+
+mod exec;
+mod files;
+mod stats;
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::time::SystemTime;
+
+use actix_web::HttpResponse;
+use actix_web::http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use troupe_client::{CheckResult, CheckStatus, ClientError, DynamicMeta, RestartScope};
+use troupe_drivers::DriverError;
+
+use crate::error::{ApiError, Reply};
+use crate::request::Request;
+use crate::router::{Place, Route, get, put};
+
+pub fn routes() -> Vec<Route> {
+    let of_alloc = [
+        get("/v1/client/allocation/*/checks", checks),
+        get("/v1/allocation/*/checks", checks),
+        put("/v1/client/allocation/*/restart", restart),
+        put("/v1/client/allocation/*/signal", signal),
+        get("/v1/client/allocation/*/gc", collect_one),
+        put("/v1/client/allocation/*/gc", collect_one),
+        get("/v1/client/allocation/*/stats", stats::of_alloc),
+        get("/v1/client/allocation/*/exec", exec::command),
+        get("/v1/job/*/action", exec::action),
+        get("/v1/client/fs/ls/*", files::list),
+        get("/v1/client/fs/stat/*", files::stat),
+        get("/v1/client/fs/cat/*", files::read),
+        get("/v1/client/fs/readat/*", files::read),
+        get("/v1/client/fs/stream/*", files::follow),
+        get("/v1/client/fs/logs/*", files::logs),
+    ];
+    let of_node = [
+        get("/v1/client/stats", stats::of_host),
+        get("/v1/client/gc", collect_all),
+        put("/v1/client/gc", collect_all),
+        get("/v1/client/metadata", meta),
+        put("/v1/client/metadata", set_meta),
+    ];
+    of_alloc
+        .map(|route| route.at(Place::AllocNode))
+        .into_iter()
+        .chain(of_node.map(|route| route.at(Place::Node)))
+        .collect()
+}
+
+impl From<ClientError> for ApiError {
+    fn from(error: ClientError) -> Self {
+        let status = match &error {
+            ClientError::UnknownAlloc(_) => StatusCode::NOT_FOUND,
+            ClientError::UnknownTask(_) | ClientError::Driver(DriverError::Refused(_)) => StatusCode::BAD_REQUEST,
+            ClientError::NotRunning(_) | ClientError::Stopping | ClientError::NotEnded => StatusCode::CONFLICT,
+            ClientError::ExecDisabled => StatusCode::FORBIDDEN,
+            ClientError::Driver(DriverError::Unreachable(_)) => StatusCode::INTERNAL_SERVER_ERROR,
+            ClientError::Io(cause) => status_of(cause),
+        };
+        Self::new(status, error)
+    }
+}
+
+fn status_of(error: &std::io::Error) -> StatusCode {
+    match error.kind() {
+        ErrorKind::NotFound => StatusCode::NOT_FOUND,
+        ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
+        ErrorKind::InvalidInput | ErrorKind::NotADirectory | ErrorKind::InvalidFilename => StatusCode::BAD_REQUEST,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct CheckView<'a> {
+    #[serde(rename = "ID")]
+    id: String,
+    mode: &'static str,
+    status: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status_code: Option<u16>,
+    output: &'a str,
+    timestamp: i64,
+    group: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    task: Option<&'a str>,
+    service: &'a str,
+    check: &'a str,
+}
+
+impl<'a> CheckView<'a> {
+    fn new(result: &'a CheckResult, group: &'a str) -> Self {
+        Self {
+            id: result.id.to_string(),
+            mode: if result.is_required() { "healthiness" } else { "readiness" },
+            status: match result.verdict.status {
+                CheckStatus::Pending => "pending",
+                CheckStatus::Success => "success",
+                CheckStatus::Warning | CheckStatus::Failure => "failure",
+            },
+            status_code: result.verdict.status_code,
+            output: &result.verdict.output,
+            timestamp: result.at.seconds(),
+            group,
+            task: result.task(),
+            service: &result.service,
+            check: &result.name,
+        }
+    }
+}
+
+async fn checks(request: Request) -> Reply {
+    let (client, id) = (request.client()?, request.id()?);
+    let (results, name) = (client.checks(id)?, client.alloc(id)?.name());
+    let by_id = results.iter().map(|result| (result.id.to_string(), CheckView::new(result, &name)));
+    request.reply(&by_id.collect::<BTreeMap<_, _>>())
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "PascalCase")]
+struct Restart {
+    task_name: String,
+    all_tasks: bool,
+}
+
+async fn restart(mut request: Request) -> Reply {
+    let scope = match request.body().await? {
+        Restart { task_name, all_tasks: false } if !task_name.is_empty() => RestartScope::Task(task_name),
+        Restart { all_tasks: false, .. } => RestartScope::Running,
+        Restart { task_name, .. } if task_name.is_empty() => RestartScope::All,
+        _ => return Err(ApiError::bad_request("give TaskName or AllTasks, not both")),
+    };
+    request.client()?.restart(request.id()?, scope, SystemTime::now().into()).await?;
+    request.reply(&json!({}))
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "PascalCase")]
+struct Signal {
+    task: String,
+    signal: String,
+}
+
+async fn signal(mut request: Request) -> Reply {
+    let Signal { task, signal } = request.body().await?;
+    let (task, signal) =
+        (Some(&*task).filter(|name| !name.is_empty()), if signal.is_empty() { "SIGKILL" } else { &signal });
+    request.client()?.signal(request.id()?, task, signal, SystemTime::now().into()).await?;
+    request.reply(&json!({}))
+}
+
+async fn collect_one(request: Request) -> Reply {
+    request.client()?.collect(Some(request.id()?)).await?;
+    Ok(HttpResponse::Ok().finish())
+}
+
+async fn collect_all(request: Request) -> Reply {
+    request.client()?.collect(None).await?;
+    Ok(HttpResponse::Ok().finish())
+}
+
+async fn meta(request: Request) -> Reply {
+    let (configured, dynamic) = request.client()?.meta();
+    let mut all: BTreeMap<_, _> = configured.iter().map(|(key, value)| (key, Some(value))).collect();
+    all.extend(dynamic.iter().map(|(key, value)| (key, value.as_ref())));
+    all.retain(|_, value| value.is_some());
+    request.reply(&json!({"Meta": all, "Dynamic": dynamic, "Static": configured}))
+}
+
+async fn set_meta(mut request: Request) -> Reply {
+    // Here a null means "remove", so the body is not read in the usual way, which drops nulls.
+    let body = request.json().await?;
+    let field = |name| body.as_object().and_then(|body| troupe_model::json::get(body, name));
+    let changes = DynamicMeta::deserialize(field("Meta").unwrap_or_default()).ok().filter(|meta| !meta.is_empty());
+    let changes = changes.ok_or_else(|| ApiError::bad_request("Meta must map at least one key to text or null"))?;
+    let is_word = |part: &str| !part.is_empty() && part.chars().all(|it| it.is_alphanumeric() || "_-".contains(it));
+    if let Some(key) = changes.keys().find(|key| !key.split('.').all(is_word)) {
+        return Err(ApiError::bad_request(format!(
+            "the key {key:?} must be words of letters, digits, _ and -, joined by dots"
+        )));
+    }
+    let client = request.client()?;
+    if field("NodeID").and_then(|id| id.as_str()).is_some_and(|id| !client.node_id().to_string().starts_with(id)) {
+        return Err(ApiError::bad_request("NodeID names another node: give it as the node_id parameter too"));
+    }
+    client.set_meta(changes).map_err(ApiError::internal)?;
+    meta(request).await
+}

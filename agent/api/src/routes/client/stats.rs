@@ -1,0 +1,93 @@
+//! What a node and its tasks use. It is measured when it is asked for.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+use troupe_client::Client;
+use troupe_drivers::Usage;
+use troupe_model::Timestamp;
+
+use crate::error::{ApiError, Reply};
+use crate::request::Request;
+
+/// The kernel counts a core's time in hundredths of a second.
+const HOST_SAMPLE: Duration = Duration::from_millis(100);
+
+fn now() -> Timestamp {
+    SystemTime::now().into()
+}
+
+fn mhz_per_core(client: &Client) -> f64 {
+    client.description().map_or(0.0, |node| node.total.cpu_mhz as f64 / f64::from(node.cores.max(1)))
+}
+
+pub async fn of_alloc(request: Request) -> Reply {
+    let client = request.client()?;
+    let tasks = client.usage(request.id()?, request.param("task")).await?;
+    let total = tasks.values().fold(Usage::default(), |sum, task| Usage {
+        resident_bytes: sum.resident_bytes + task.resident_bytes,
+        user_percent: sum.user_percent + task.user_percent,
+        system_percent: sum.system_percent + task.system_percent,
+    });
+    let view = |usage: &Usage| resource_usage(usage, mhz_per_core(client));
+    let each = tasks
+        .iter()
+        .map(|(name, usage)| (name, json!({"ResourceUsage": view(usage), "Timestamp": now(), "Pids": null})));
+    request
+        .reply(&json!({"ResourceUsage": view(&total), "Tasks": each.collect::<BTreeMap<_, _>>(), "Timestamp": now()}))
+}
+
+/// `Measured` tells tools which of the figures mean something.
+fn resource_usage(usage: &Usage, mhz_per_core: f64) -> Value {
+    let percent = usage.user_percent + usage.system_percent;
+    json!({
+        "MemoryStats": {
+            "RSS": usage.resident_bytes, "Cache": 0, "Swap": 0, "MappedFile": 0, "Usage": 0, "MaxUsage": 0,
+            "KernelUsage": 0, "KernelMaxUsage": 0, "Measured": ["RSS"],
+        },
+        "CpuStats": {
+            "SystemMode": usage.system_percent, "UserMode": usage.user_percent, "Percent": percent,
+            "TotalTicks": percent / 100.0 * mhz_per_core, "ThrottledPeriods": 0, "ThrottledTime": 0,
+            "Measured": ["System Mode", "User Mode", "Percent"],
+        },
+        "DeviceStats": null,
+    })
+}
+
+pub async fn of_host(request: Request) -> Reply {
+    let client = request.client()?;
+    let before = client.host_usage().map_err(ApiError::internal)?;
+    tokio::time::sleep(HOST_SAMPLE).await;
+    let host = client.host_usage().map_err(ApiError::internal)?;
+
+    let mut mhz_in_use = 0.0;
+    let core = |(number, (before, after)): (usize, (&[u64; 3], &[u64; 3]))| {
+        let ticks = [0, 1, 2].map(|kind| after[kind].saturating_sub(before[kind]) as f64);
+        let [user, system, idle] = ticks.map(|part| part * 100.0 / ticks.iter().sum::<f64>().max(1.0));
+        let mhz = (user + system) / 100.0 * mhz_per_core(client);
+        mhz_in_use += mhz;
+        json!({
+            "CPU": format!("cpu{number}"), "User": user, "System": system, "Idle": idle,
+            "TotalPercent": user + system, "TotalTicks": mhz,
+        })
+    };
+    let cores: Vec<_> = before.core_ticks.iter().zip(&host.core_ticks).enumerate().map(core).collect();
+    let disk = json!({
+        "Device": "", "Mountpoint": "", "Size": host.disk_size, "Used": host.disk_used, "Available": host.disk_available,
+        "UsedPercent": host.disk_percent(), "InodesUsedPercent": host.inode_percent,
+    });
+    request.reply(&json!({
+        "Memory": {
+            "Total": host.memory_total, "Available": host.memory_available, "Free": host.memory_free,
+            "Used": host.memory_total.saturating_sub(host.memory_available),
+        },
+        "CPU": cores,
+        "CPUTicksConsumed": mhz_in_use,
+        "AllocDirStats": disk,
+        "DiskStats": [disk],
+        "DeviceStats": [],
+        "Uptime": host.uptime_seconds,
+        "Timestamp": now(),
+    }))
+}
