@@ -24,7 +24,7 @@ pub struct DryRun {
 pub fn dry_run(state: &State, job: &JobKey, now: Timestamp, rng: &mut StdRng) -> DryRun {
     let mut cluster = Cluster::default();
     cluster.follow(state, &State::default());
-    let (plan, updates) = plan_job(Inputs { state, cluster: &mut cluster, now, rng }, job, true);
+    let (plan, updates) = plan_job(Inputs { state, cluster: &mut cluster, now, rng, allowance: usize::MAX }, job, true);
     let victims = plan.placements().flat_map(|placement| &placement.preempted);
     DryRun {
         updates,

@@ -12,7 +12,8 @@ use troupe_state::{State, Subject};
 use crate::cluster::{Cluster, Slot};
 use crate::reconcile::{Inputs, plan_job};
 
-/// A batch is closed once it makes this many changes, so that no entry of the log takes long to apply.
+/// A batch is closed once it makes this many changes, and a plan once it places as many allocations and ports, so
+/// that no entry of the log is large or takes long to apply.
 const BATCH_CHANGES: usize = 4096;
 
 /// The order in which jobs are planned: by priority, and then by how long they have waited.
@@ -105,7 +106,8 @@ impl Scheduler {
         evals.sort_by_key(|eval| (is_blocked(eval), !was_submitted(eval), Reverse(eval.stamps.create_index)));
         let retry = evals.iter().any(|eval| matches!(eval.triggered_by, Trigger::JobRegister | Trigger::NodeUpdate));
 
-        let (plan, _) = plan_job(Inputs { state, cluster: &mut self.cluster, now, rng }, job, retry);
+        let (plan, _) =
+            plan_job(Inputs { state, cluster: &mut self.cluster, now, rng, allowance: BATCH_CHANGES }, job, retry);
         if evals.iter().all(|eval| is_blocked(eval)) && plan.is_idle() && plan.is_blocked() {
             evals.iter().for_each(|eval| _ = self.hopeful.remove(&eval.id));
             return None;

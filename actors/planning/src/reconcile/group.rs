@@ -98,7 +98,7 @@ impl<'a> Group<'a> {
         }
     }
 
-    pub fn is_in_deployment(&self, alloc: &Allocation) -> bool {
+    fn is_in_deployment(&self, alloc: &Allocation) -> bool {
         self.deployment.is_some_and(|deployment| alloc.deployment_id == Some(deployment.id))
     }
 
@@ -138,8 +138,11 @@ impl<'a> Group<'a> {
     }
 
     /// How many more allocations may take up the current version now. `allocs` are those that hold a place.
-    pub fn budget<'b>(&self, allocs: impl Iterator<Item = &'b Allocation>) -> usize {
-        let unproven = allocs.filter(|alloc| self.is_in_deployment(alloc) && !alloc.is_healthy()).count();
+    ///
+    /// Those that run the same tasks under an earlier version count too, or each change of count would take a broken
+    /// version further.
+    pub fn budget<'b>(&mut self, allocs: impl Iterator<Item = &'b Allocation>) -> usize {
+        let unproven = allocs.filter(|alloc| !alloc.is_healthy() && self.age(alloc, None) != Age::Outdated).count();
         match (self.gate(), self.spec.rollout()) {
             (Gate::Closed, _) => 0,
             (Gate::Open, _) | (_, None) => usize::MAX,
@@ -160,10 +163,18 @@ impl<'a> Group<'a> {
             let mut placer = Placer::new(job, spec, &mut draft.site);
             planned.metrics = placer.suitable().metrics.clone();
             for intent in intents {
+                if draft.site.inputs.allowance == 0 {
+                    draft.plan.is_partial = true;
+                    break;
+                }
                 let wish = wish(intent, spec, draft);
                 let leaving = intent.previous.filter(|_| intent.is_update);
                 match placer.place(&wish, leaving, &mut draft.site) {
-                    Some(placement) => planned.placements.push(complete(placement, intent, draft)),
+                    Some(placement) => {
+                        let allowance = &mut draft.site.inputs.allowance;
+                        *allowance = allowance.saturating_sub(1 + placement.ports.len());
+                        planned.placements.push(complete(placement, intent, draft));
+                    }
                     None => {
                         let failure = planned.failure.get_or_insert_with(|| PlacementMetrics::clone(&planned.metrics));
                         if planned.queued == 0 || wish.only.is_some() {

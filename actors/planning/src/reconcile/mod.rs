@@ -27,6 +27,8 @@ pub(crate) struct Inputs<'a, 'b> {
     pub cluster: &'b mut Cluster,
     pub now: Timestamp,
     pub rng: &'b mut StdRng,
+    /// How many more allocations and ports the plan may hold.
+    pub allowance: usize,
 }
 
 /// How many of a group's allocations each thing would happen to.

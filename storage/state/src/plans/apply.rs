@@ -148,6 +148,12 @@ impl Transaction<'_> {
         let failed = plan.groups.iter_mut().filter_map(|(name, group)| Some((name.clone(), group.failure.take()?)));
         let failed: BTreeMap<_, _> = failed.collect();
         let evals = plan.evals.iter().filter_map(|id| self.state.evals.get(id)).map(|eval| Evaluation::clone(eval));
+        if plan.is_partial {
+            let evals: Vec<_> = evals.collect();
+            return evals
+                .into_iter()
+                .for_each(|eval| self.put_eval(Evaluation { status: EvalStatus::Pending, ..eval }));
+        }
         let (mut blocked, due): (Vec<_>, Vec<_>) = evals.partition(|eval| eval.status == EvalStatus::Blocked);
 
         let still_blocked = job.filter(|_| plan.is_blocked()).map(|job| Evaluation {

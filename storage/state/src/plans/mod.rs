@@ -39,6 +39,8 @@ pub struct Plan {
     pub wakeups: Vec<Wakeup>,
     /// Waiting evaluations that nothing waits for any more.
     pub obsolete: Vec<EvalId>,
+    /// There was more to place than one plan may hold, so its evaluations are due again.
+    pub is_partial: bool,
 }
 stored!(Plan {
     1: job,
@@ -51,6 +53,7 @@ stored!(Plan {
     8: groups,
     9: wakeups,
     10: obsolete,
+    11: is_partial,
 });
 
 #[derive(Debug, Clone, Default, PartialEq)]
