@@ -2,24 +2,43 @@
 //!
 //! Everything follows from one seed. A test runs several; `TROUPE_SEED=N` repeats one, and `TROUPE_SEEDS=N` runs more.
 
+mod invariants;
 mod machine;
 mod network;
+mod workloads;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
+use troupe_client::Client;
+use troupe_model::job::Job;
 use troupe_model::{Id, Member, ServerId};
 use troupe_server::{Compaction, Joining, Server};
-use troupe_state::State;
-use troupe_supervision::ActorInfo;
+use troupe_state::jobs::JobCommand;
+use troupe_state::{Command, State};
 
 pub use self::machine::Machine;
 pub use self::network::Fabric;
+pub use self::workloads::Workloads;
 
 pub const SECOND: Duration = Duration::from_secs(1);
+/// Longer than a new leader waits for a node, and than a deployment for progress.
+const PATIENCE: Duration = Duration::from_secs(1200);
+
+/// The time of day, which follows tokio's paused clock.
+#[derive(Clone, Copy)]
+pub struct Clock(Instant);
+
+impl Clock {
+    pub fn now(self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(2_000_000_000) + self.0.elapsed()
+    }
+}
 
 /// Plays a scenario once for each of `count` seeds.
 pub fn for_seeds(count: u64, scenario: impl AsyncFn(Sim)) {
@@ -47,21 +66,31 @@ pub struct Sim {
     pub rng: StdRng,
     pub network: Fabric,
     pub servers: Vec<Machine<Server>>,
+    pub clients: Vec<Machine<Client>>,
+    /// What runs on each client's machine.
+    pub workloads: Vec<Arc<Workloads>>,
+    client_settings: BTreeMap<usize, watch::Sender<troupe_client::Settings>>,
     server_ids: Vec<ServerId>,
     /// How many servers found the cluster.
     founders: usize,
-    began: Instant,
+    clock: Clock,
 }
 
 impl Sim {
     fn new(seed: u64) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
         let network = Fabric::new(rng.random());
-        Self { rng, network, servers: Vec::new(), server_ids: Vec::new(), founders: 0, began: Instant::now() }
-    }
-
-    pub fn now(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_secs(2_000_000_000) + self.began.elapsed()
+        Self {
+            rng,
+            network,
+            servers: Vec::new(),
+            clients: Vec::new(),
+            workloads: Vec::new(),
+            client_settings: BTreeMap::new(),
+            server_ids: Vec::new(),
+            founders: 0,
+            clock: Clock(Instant::now()),
+        }
     }
 
     /// Starts servers, and waits for a leader. The first call founds the cluster, and later ones join it.
@@ -78,7 +107,7 @@ impl Sim {
     }
 
     pub fn start_server(&mut self, number: usize) {
-        let (name, now) = (self.servers[number].name.clone(), self.now());
+        let (name, now) = (self.servers[number].name.clone(), self.clock.now());
         let member = Member {
             id: self.server_ids[number],
             name: name.clone(),
@@ -101,6 +130,47 @@ impl Sim {
         };
         let start = |server: &Server, scope: &_| drop(server.start(scope));
         self.servers[number].boot(self.rng.random(), now, Server::new(settings, seams), start);
+    }
+
+    pub fn add_clients(&mut self, count: usize) {
+        for _ in 0..count {
+            self.clients.push(Machine::new(format!("client{}", self.clients.len())));
+            self.workloads.push(Workloads::new(self.clock));
+            self.start_client(self.clients.len() - 1);
+        }
+    }
+
+    pub fn start_client(&mut self, number: usize) {
+        let (machine, workloads) = (&self.clients[number], &self.workloads[number]);
+        let mut settings = troupe_client::Settings { servers: self.founder_names(), ..Default::default() };
+        settings.node.name.clone_from(&machine.name);
+        let seams = troupe_client::Seams {
+            disk: machine.disk.clone(),
+            network: self.network.interface(&machine.name),
+            handover: Default::default(),
+            drivers: vec![workloads.clone()],
+            folders: workloads.clone(),
+            machine: workloads.clone(),
+            prober: workloads.clone(),
+        };
+        let settings = watch::Sender::new(settings);
+        let client = Client::open(settings.subscribe(), seams, &mut self.rng).expect("the disk is readable");
+        self.client_settings.insert(number, settings);
+        let start = |client: &Client, scope: &_| drop(client.start(scope));
+        self.clients[number].boot(self.rng.random(), self.clock.now(), client, start);
+    }
+
+    /// Registers a job file through some server that runs. Says whether that was acknowledged.
+    pub async fn submit(&self, hcl: &str) -> bool {
+        let tree = troupe_jobspec::parse("job.hcl", hcl, &Default::default()).unwrap_or_else(|why| panic!("{why}"));
+        let job = Job::from_json(tree).expect("the job is well formed");
+        assert_eq!(job.validate().errors, [""; 0]);
+        self.write(JobCommand::Register { job: Box::new(job), check_index: None }).await
+    }
+
+    pub async fn write(&self, command: JobCommand) -> bool {
+        let Some(server) = self.servers.iter().find_map(Machine::handle) else { return false };
+        server.write(Command::Job(command)).await.is_ok()
     }
 
     fn founder_names(&self) -> Vec<String> {
@@ -126,8 +196,8 @@ impl Sim {
         }
     }
 
-    fn hosts(&self) -> impl Iterator<Item = &str> {
-        self.servers.iter().map(|machine| machine.name.as_str())
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        self.servers.iter().map(|it| it.name.as_str()).chain(self.clients.iter().map(|it| it.name.as_str()))
     }
 
     pub fn server(&self, number: usize) -> &Server {
@@ -154,7 +224,7 @@ impl Sim {
             if let Some(found) = find() {
                 return found;
             }
-            assert!(began.elapsed() < SECOND * 600, "it never came true that {what}");
+            assert!(began.elapsed() < PATIENCE, "it never came true that {what}");
             sleep((began.elapsed() / 20).max(Duration::from_millis(5))).await;
         }
     }
@@ -173,11 +243,17 @@ impl Sim {
         assert!(states.iter().all(|state| *state == states[0]), "the servers differ at index {}", states[0].0);
     }
 
-    /// A crash that supervision mended is a bug all the same.
-    pub fn assert_no_actor_failed(&self) {
-        let trees = self.servers.iter().filter_map(Machine::tree).filter_map(|tree| tree.inspect("/agent"));
-        for tree in trees.collect::<Vec<ActorInfo>>() {
-            tree.all().iter().for_each(|actor| assert_eq!(actor.last_failure, None, "{}", actor.path));
+    /// Waits until every job has its count, and nothing else is left anywhere.
+    pub async fn settle(&self) -> Arc<State> {
+        let began = Instant::now();
+        loop {
+            self.assert_safe();
+            let state = self.server(self.leader().await).read().await.ok();
+            match (state.as_ref().map_or(Some("there is no quorum".to_owned()), |it| self.unsettled(it)), state) {
+                (None, Some(state)) => return state,
+                (why, _) => assert!(began.elapsed() < PATIENCE, "the cluster did not settle: {why:?}"),
+            }
+            sleep(SECOND).await;
         }
     }
 }

@@ -36,7 +36,7 @@ fn a_write_through_any_server_is_seen_by_a_read_through_any_other() {
             assert!(sim.server((number + 1) % 3).read().await.unwrap().variables.get(&key(number)).is_some());
         }
         sim.converge().await;
-        sim.assert_no_actor_failed();
+        sim.assert_safe();
     });
 }
 
@@ -138,7 +138,7 @@ async fn storm(mut sim: Sim) -> Vec<Vec<u8>> {
     down.into_iter().for_each(|number| sim.start_server(number));
     sleep(SECOND * 10).await;
     sim.converge().await;
-    sim.assert_no_actor_failed();
+    sim.assert_safe();
     let state = sim.state().await;
     assert!(!acknowledged.borrow().is_empty());
     acknowledged.borrow().iter().for_each(|name| assert!(state.variables.get(&key(name)).is_some(), "{name} was lost"));
@@ -152,7 +152,7 @@ async fn fault(sim: &mut Sim) {
     match sim.rng.random_range(0..8) {
         0 => sim.crash_server(one).await,
         1 | 2 => {
-            sim.assert_no_actor_failed();
+            sim.assert_safe();
             sim.crash_server(one).await;
             sim.start_server(one);
         }

@@ -1,3 +1,4 @@
 //! Scenarios for the simulator.
 
 mod consensus;
+mod jobs;
