@@ -28,9 +28,10 @@ impl Sim {
             let running = own.filter(|alloc| alloc.client_status == ClientStatus::Running).count();
             if running != count as usize {
                 let failures = state.evals.about(Subject::Job(job.key())).flat_map(|eval| &eval.failed_groups);
- let waiting: Vec<_> = failures.collect();
+                let waiting: Vec<_> = failures.collect();
                 let allocs = state.allocs.about(Subject::Job(job.key()));
-                let allocs: Vec<_> = allocs.map(|it| (it.index, it.job.version, it.desired, it.client_status)).collect();
+                let allocs: Vec<_> =
+                    allocs.map(|it| (it.index, it.job.version, it.desired, it.client_status)).collect();
                 return Some(format!("{} runs {running} of {count}: {allocs:?}; {waiting:?}", job.id));
             }
         }

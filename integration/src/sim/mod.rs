@@ -117,6 +117,7 @@ impl Sim {
         };
         let settings = troupe_server::Settings {
             member,
+            region: "global".to_owned(),
             joining: Joining { addresses: self.founder_names(), interval: SECOND, attempts: None },
             // Small, so that short runs take and send snapshots.
             compaction: Compaction { snapshot_threshold: 16, trailing_logs: 4 },
