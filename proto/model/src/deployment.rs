@@ -15,6 +15,7 @@ pub struct Deployment {
     pub job: JobKey,
     pub job_version: u64,
     pub job_create_index: Index,
+    #[serde(flatten, serialize_with = "under_both_names")]
     pub job_modify_index: Index,
     pub status: DeploymentStatus,
     pub status_description: String,
@@ -34,6 +35,11 @@ stored!(Deployment {
     8: groups,
     9: stamps,
 });
+
+/// Nomad tells a change to a job's status from one to its text. A version here has only the second.
+fn under_both_names<S: serde::Serializer>(index: &Index, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map([("JobModifyIndex", index), ("JobSpecModifyIndex", index)])
+}
 
 named! {
     pub enum DeploymentStatus {

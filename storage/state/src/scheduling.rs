@@ -1,7 +1,7 @@
 //! The scheduler's settings, and node pools.
 
 use troupe_model::job::Job;
-use troupe_model::{ALL_NODE_POOLS, DEFAULT_NODE_POOL, Index, NodePool, SchedulerConfig, Stamps, stored};
+use troupe_model::{ALL_NODE_POOLS, DEFAULT_NODE_POOL, EvalId, Index, NodePool, SchedulerConfig, Stamps, stored};
 
 use crate::command::Transaction;
 use crate::jobs::JobStatus;
@@ -46,13 +46,17 @@ impl State {
         pools
     }
 
+    pub fn has_node_pool(&self, name: &String) -> bool {
+        is_built_in(name) || self.node_pools.get(name).is_some()
+    }
+
     /// Whether the cluster takes this job now. Asked when a job is registered, scaled or dispatched.
     pub fn admits(&self, job: &Job) -> Result<(), Refusal> {
         if self.scheduler_config().reject_job_registration {
             let why = "job registration, dispatch, and scale are disabled by the scheduler configuration";
             return Err(Refusal::Invalid(why.to_owned()));
         }
-        if !is_built_in(&job.node_pool) && self.node_pools.get(&job.node_pool).is_none() {
+        if !self.has_node_pool(&job.node_pool) {
             return Err(Refusal::Invalid(format!("job {:?} is in nonexistent node pool {:?}", job.id, job.node_pool)));
         }
         Ok(())
@@ -72,8 +76,10 @@ pub enum SchedulingCommand {
     },
     PutPool(NodePool),
     DeletePool(String),
+    /// Only while the scheduler is paused.
+    DeleteEvals(Vec<EvalId>),
 }
-stored!(enum SchedulingCommand { 1: Configure { config, check_index }, 2: PutPool(pool), 3: DeletePool(name) });
+stored!(enum SchedulingCommand { 1: Configure { config, check_index }, 2: PutPool(pool), 3: DeletePool(name), 4: DeleteEvals(ids) });
 
 impl SchedulingCommand {
     pub(crate) fn apply(self, tx: &mut Transaction<'_>) -> Result<(), Refusal> {
@@ -83,6 +89,16 @@ impl SchedulingCommand {
                     return Err(Refusal::Conflict("the scheduler configuration has changed".to_owned()));
                 }
                 tx.state.scheduler.put(config, tx.at);
+            }
+            Self::DeleteEvals(ids) => {
+                if !tx.state.scheduler_config().paused {
+                    return Err(Refusal::Invalid("the eval broker must be paused to delete evaluations".to_owned()));
+                }
+                if ids.iter().any(|id| tx.state.evals.get(id).is_none()) {
+                    return Err(Refusal::NotFound("eval"));
+                }
+                tx.touched
+                    .extend(ids.iter().filter_map(|id| tx.state.evals.remove(id, tx.at)).map(|it| it.job.clone()));
             }
             Self::PutPool(NodePool { name, .. }) | Self::DeletePool(name) if is_built_in(&name) => {
                 return Err(Refusal::Invalid(format!("node pool {name:?} is built in, and cannot be changed")));
@@ -105,7 +121,7 @@ impl SchedulingCommand {
 impl Transaction<'_> {
     /// A pool comes to be when its first node names it.
     pub(crate) fn ensure_pool(&mut self, name: &String) {
-        if !is_built_in(name) && self.state.node_pools.get(name).is_none() {
+        if !self.state.has_node_pool(name) {
             self.state.node_pools.put(NodePool { name: name.clone(), ..NodePool::default() }, self.at);
         }
     }

@@ -130,6 +130,10 @@ impl<'a> Group<'a> {
         }
     }
 
+    pub fn has_failed_deployment(&self) -> bool {
+        self.deployment.is_some_and(|deployment| deployment.status == DeploymentStatus::Failed)
+    }
+
     /// Whether a canary is one of the active deployment's, and not left over from another.
     pub fn is_on_trial(&self, canary: &Allocation) -> bool {
         self.is_in_deployment(canary)

@@ -38,7 +38,9 @@ pub(super) fn reconcile<'a>(group: &mut Group<'a>, allocs: Vec<&'a Allocation>, 
     }
     migrate(group, &mut holders, &mut canaries, draft);
 
-    let gate = group.gate();
+    // With no older version left to protect, a service that failed its deployment is still better run than not.
+    let is_abandoned = group.has_failed_deployment() && holders.iter().all(|holder| holder.age != Age::Outdated);
+    let gate = if is_abandoned { Gate::Open } else { group.gate() };
     let mut budget = match gate {
         Gate::Canaries(_) => 0,
         _ => group.budget(holders.iter().map(|holder| holder.alloc)),
@@ -74,7 +76,7 @@ pub(super) fn reconcile<'a>(group: &mut Group<'a>, allocs: Vec<&'a Allocation>, 
                 // Until it is this place's turn, it goes on with the version that it had.
                 let version_of = (age == Age::Outdated && !may_update).then_some(alloc);
                 let is_retry = condition == Condition::Failed && (age == Age::Current || version_of.is_some());
-                if !is_retry || is_retry_due(alloc, draft) {
+                if !is_retry || is_retry_due(alloc, is_abandoned, draft) {
                     let is_migration = alloc.is_live() && is_reachable;
                     draft.updates(&group.spec.name).place += u32::from(!is_migration);
                     group.intents.push(Intent { version_of, ..replacement });
@@ -202,13 +204,16 @@ fn has_index(sorted: &[Holder], index: u32) -> bool {
 }
 
 /// Whether a failed allocation is replaced now. If that is to be later, arranges for it.
-fn is_retry_due(failed: &Allocation, draft: &mut Draft) -> bool {
+fn is_retry_due(failed: &Allocation, is_only_version: bool, draft: &mut Draft) -> bool {
     if failed.force_reschedule {
         return true;
     }
-    // The version that failed its deployment gets no more tries, unless this very allocation had proven itself.
+    // While another version serves, one that failed its deployment gets no more tries where it never was healthy.
     let has_proven = failed.health.is_some_and(|health| health.healthy);
-    if deployment_status(failed, draft.site.inputs.state) == Some(DeploymentStatus::Failed) && !has_proven {
+    if deployment_status(failed, draft.site.inputs.state) == Some(DeploymentStatus::Failed)
+        && !has_proven
+        && !is_only_version
+    {
         return false;
     }
     match reschedule::due(failed) {

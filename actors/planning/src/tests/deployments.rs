@@ -213,3 +213,17 @@ fn a_job_that_is_stopped_and_changed_starts_in_its_new_version_only() {
     lab.run(web("", 3, "2"));
     assert_eq!(lab.versions("web"), "2 2 2");
 }
+
+#[test]
+fn a_service_whose_only_version_failed_its_deployment_is_still_placed_and_retried() {
+    let mut lab = Lab::new("a size=10");
+    lab.run(web("", 1, "1"));
+    lab.wait("1h");
+    lab.join("b");
+    assert_eq!([lab.deployments("web"), lab.nodes_of("web")], ["0:failed", "b"]);
+
+    lab.run(web(r#"progress_deadline = "0s""#, 1, "2"));
+    lab.fail(&lab.live("web")[0]);
+    lab.wait("5s");
+    assert_eq!([lab.deployments("web"), lab.versions("web")], ["0:failed 1:failed", "2"]);
+}

@@ -1,17 +1,20 @@
 //! Allocations, as the servers know them.
 
+use serde_json::json;
 use troupe_model::{Allocation, JobKey};
-use troupe_state::{State, Subject};
+use troupe_state::allocs::AllocCommand;
+use troupe_state::{Command, State, Subject};
 
 use crate::error::{ApiError, Reply};
 use crate::request::Request;
-use crate::router::{Route, get};
+use crate::router::{Route, get, put};
 use crate::views::allocation::{AllocStub, AllocView};
 
 pub fn routes() -> Vec<Route> {
     vec![
         get("/v1/allocations", list),
         get("/v1/allocation/*", read),
+        put("/v1/allocation/*/stop", stop),
         get("/v1/job/*/allocations", of_job),
         get("/v1/node/*/allocations", of_node),
         get("/v1/evaluation/*/allocations", of_evaluation),
@@ -31,6 +34,12 @@ async fn read(request: Request) -> Reply {
     let id = request.id()?;
     let seen = request.row::<Allocation>(&id).await?;
     seen.found("alloc", seen.allocs.get(&id).map(|alloc| AllocView::new(&seen, alloc)))
+}
+
+async fn stop(request: Request) -> Reply {
+    let command = AllocCommand::Stop { alloc: request.id()?, no_shutdown_delay: request.flag("no_shutdown_delay")? };
+    let applied = request.write(Command::Alloc(command)).await?;
+    request.written(applied.index, &json!({"EvalID": applied.evals.first(), "Index": applied.index}))
 }
 
 async fn of_job(request: Request) -> Reply {

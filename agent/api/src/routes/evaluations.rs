@@ -1,35 +1,93 @@
 //! Evaluations.
 
-use troupe_model::{EvalStatus, Evaluation};
-use troupe_state::Subject;
+use std::sync::Arc;
 
-use crate::error::Reply;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use troupe_model::{EvalId, EvalStatus, Evaluation};
+use troupe_state::scheduling::SchedulingCommand;
+use troupe_state::{Command, State, Subject};
+
+use crate::error::{ApiError, Reply};
 use crate::request::Request;
-use crate::router::{Route, get};
+use crate::router::{Route, delete, get};
 
 pub fn routes() -> Vec<Route> {
-    vec![get("/v1/evaluations", list), get("/v1/evaluation/*", read), get("/v1/job/*/evaluations", of_job)]
+    vec![
+        get("/v1/evaluations", list),
+        delete("/v1/evaluations", remove),
+        get("/v1/evaluations/count", count),
+        get("/v1/evaluation/*", read),
+        get("/v1/job/*/evaluations", of_job),
+    ]
 }
 
-async fn list(request: Request) -> Reply {
+fn selected<'a>(request: &Request, state: &'a State) -> Result<Vec<&'a Arc<Evaluation>>, ApiError> {
     let (job, status) = (request.param("job"), request.parsed::<EvalStatus>("status")?);
-    let seen = request.table::<Evaluation>().await?;
-    let evals = seen.evals.with_prefix(request.prefix()).filter(|eval| {
+    let evals = state.evals.with_prefix(request.prefix()).filter(|eval| {
         request.covers(&eval.job.namespace)
             && job.is_none_or(|job| *eval.job.id == *job)
             && status.is_none_or(|status| eval.status == status)
     });
-    seen.list_by_age(evals, |eval| eval)
+    Ok(evals.collect())
+}
+
+async fn list(request: Request) -> Reply {
+    let seen = request.table::<Evaluation>().await?;
+    seen.list_by_age(selected(&request, &seen)?, |eval| eval)
+}
+
+async fn count(request: Request) -> Reply {
+    refuse_filter(request.param("filter").unwrap_or_default())?;
+    let seen = request.table::<Evaluation>().await?;
+    seen.reply(&json!({"Count": selected(&request, &seen)?.len()}))
+}
+
+#[derive(Serialize)]
+struct EvalView<'a> {
+    #[serde(flatten)]
+    eval: &'a Evaluation,
+    #[serde(rename = "RelatedEvals")]
+    related: Vec<&'a Arc<Evaluation>>,
 }
 
 async fn read(request: Request) -> Reply {
-    let id = request.id()?;
+    let (id, with_related) = (request.id()?, request.flag("related")?);
     let seen = request.row::<Evaluation>(&id).await?;
-    seen.found("eval", seen.evals.get(&id))
+    let view = seen.evals.get(&id).map(|eval| {
+        let links = |from: &Evaluation, to: &Evaluation| [from.previous_eval, from.blocked_eval].contains(&Some(to.id));
+        let siblings = with_related.then(|| seen.evals.about(Subject::Job(eval.job.clone()))).into_iter().flatten();
+        EvalView { eval, related: siblings.filter(|other| links(eval, other) || links(other, eval)).collect() }
+    });
+    seen.found("eval", view)
 }
 
 async fn of_job(request: Request) -> Reply {
     let job = Subject::Job(request.job_key());
     let seen = request.about::<Evaluation>(&job).await?;
     seen.list_by_age(seen.evals.about(job), |eval| eval)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Removal {
+    #[serde(rename = "EvalIDs")]
+    ids: Vec<EvalId>,
+    #[serde(rename = "Filter")]
+    filter: String,
+}
+
+async fn remove(mut request: Request) -> Reply {
+    let Removal { ids, filter } = request.body().await?;
+    refuse_filter(&filter)?;
+    if ids.is_empty() {
+        return Err(ApiError::bad_request("name the evaluations to delete in EvalIDs"));
+    }
+    let count = ids.len();
+    let applied = request.write(Command::Scheduling(SchedulingCommand::DeleteEvals(ids))).await?;
+    request.written(applied.index, &json!({"Count": count}))
+}
+
+fn refuse_filter(filter: &str) -> Result<(), ApiError> {
+    if filter.is_empty() { Ok(()) } else { Err(ApiError::bad_request("Troupe does not support filter expressions")) }
 }

@@ -6,8 +6,10 @@ mod client;
 mod deployments;
 mod evaluations;
 mod jobs;
+mod node_pools;
 mod nodes;
 mod operator;
+mod scheduler;
 mod services;
 mod supervisors;
 mod variables;
@@ -22,8 +24,10 @@ pub fn all() -> Vec<Route> {
         deployments::routes,
         evaluations::routes,
         jobs::routes,
+        node_pools::routes,
         nodes::routes,
         operator::routes,
+        scheduler::routes,
         services::routes,
         supervisors::routes,
         variables::routes,

@@ -2,10 +2,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use serde_json::{Map, Value, json};
-use troupe_model::job::{JobKind, Resources};
+use troupe_model::job::{JobKind, Resources, Task};
 use troupe_model::{
     AllocId, Allocation, ClientStatus, DeploymentId, DesiredStatus, EvalId, Index, NodeId, PlacementMetrics,
-    RescheduleEvent, Rfc3339, Stamps, TaskState, or_empty,
+    RescheduleEvent, Rfc3339, Stamps, TaskResources, TaskState, or_empty,
 };
 use troupe_state::State;
 
@@ -52,7 +52,7 @@ pub struct AllocStub<'a> {
     stamps: Stamps,
 }
 
-#[derive(Serialize, Default)]
+#[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Transition {
     migrate: Option<bool>,
@@ -92,7 +92,11 @@ impl<'a> AllocStub<'a> {
             allocated_resources: None,
             desired_status: alloc.desired,
             desired_description: &alloc.desired_description,
-            desired_transition: Transition::default(),
+            desired_transition: Transition {
+                migrate: alloc.displaced.then_some(true),
+                reschedule: (alloc.client_status == ClientStatus::Failed && alloc.next.is_some()).then_some(true),
+                force_reschedule: alloc.force_reschedule.then_some(true),
+            },
             client_status: alloc.client_status,
             client_description: &alloc.client_description,
             task_states: Some(&alloc.task_states).filter(|states| !states.is_empty()),
@@ -106,8 +110,8 @@ impl<'a> AllocStub<'a> {
             next_allocation: alloc.next,
             reschedule_tracker: (!alloc.reschedules.is_empty())
                 .then_some(RescheduleTracker { events: &alloc.reschedules }),
-            preempted_allocations: None,
-            preempted_by_allocation: None,
+            preempted_allocations: Some(&alloc.preempted[..]).filter(|victims| !victims.is_empty()),
+            preempted_by_allocation: alloc.preempted_by,
             stamps: alloc.stamps,
         }
     }
@@ -129,7 +133,7 @@ pub struct AllocView<'a> {
     job: JobView<'a>,
     /// This and the next are older forms of `AllocatedResources`, which the `nomad` CLI still reads.
     resources: Value,
-    task_resources: BTreeMap<&'a str, &'a Resources>,
+    task_resources: BTreeMap<&'a str, Resources>,
     metrics: &'a PlacementMetrics,
     #[serde(rename = "DeploymentID", serialize_with = "or_empty")]
     deployment_id: Option<DeploymentId>,
@@ -141,17 +145,21 @@ pub struct AllocView<'a> {
 impl<'a> AllocView<'a> {
     pub fn new(state: &'a State, alloc: &'a Allocation) -> Self {
         let group = alloc.task_group();
-        let total = |of: fn(&Resources) -> u64| group.tasks.iter().map(|task| of(&task.resources)).sum::<u64>();
+        let size = alloc.size();
+        let granted = |task: &Task| {
+            let TaskResources { cpu_mhz, memory_max_mb, .. } = alloc.resources_of(task);
+            Resources { cpu: cpu_mhz, memory_max_mb, ..task.resources.clone() }
+        };
         Self {
             stub: AllocStub::new(state, alloc).with_resources(true),
             job: JobView::new(state, &alloc.job),
             resources: json!({
-                "CPU": total(|it| it.cpu),
-                "MemoryMB": total(|it| it.memory_mb),
-                "DiskMB": group.ephemeral_disk.size_mb,
+                "CPU": size.cpu_mhz,
+                "MemoryMB": size.memory_mb,
+                "DiskMB": size.disk_mb,
                 "Networks": networks(alloc),
             }),
-            task_resources: group.tasks.iter().map(|task| (task.name.as_str(), &task.resources)).collect(),
+            task_resources: group.tasks.iter().map(|task| (task.name.as_str(), granted(task))).collect(),
             metrics: &alloc.metrics,
             deployment_id: alloc.deployment_id,
             previous_allocation: alloc.previous,
@@ -163,9 +171,9 @@ impl<'a> AllocView<'a> {
 fn allocated_resources(alloc: &Allocation) -> Value {
     let group = alloc.task_group();
     let tasks = group.tasks.iter().map(|task| {
-        let Resources { cpu, memory_mb, memory_max_mb, .. } = task.resources;
+        let TaskResources { cpu_mhz, cores, memory_mb, memory_max_mb } = alloc.resources_of(task);
         let memory = json!({"MemoryMB": memory_mb, "MemoryMaxMB": memory_max_mb});
-        (task.name.clone(), json!({"Cpu": {"CpuShares": cpu}, "Memory": memory}))
+        (task.name.clone(), json!({"Cpu": {"CpuShares": cpu_mhz, "ReservedCores": cores}, "Memory": memory}))
     });
     json!({
         "Tasks": tasks.collect::<Map<_, _>>(),

@@ -3,7 +3,8 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::Serialize;
 use serde_json::{Value, json};
 use troupe_model::{
-    DriverInfo, Eligibility, HostVolume, Index, Node, NodeEvent, NodeId, NodeInfo, NodeStatus, Rfc3339,
+    Drain, DrainRecord, DriverInfo, Eligibility, HostVolume, Index, Node, NodeEvent, NodeId, NodeInfo, NodeStatus,
+    Rfc3339,
 };
 
 /// A node in a list.
@@ -21,7 +22,7 @@ pub struct NodeStub<'a> {
     node_class: &'a str,
     version: &'a str,
     drain: bool,
-    last_drain: Option<Value>,
+    last_drain: Option<&'a DrainRecord>,
     scheduling_eligibility: Eligibility,
     status: NodeStatus,
     status_description: &'static str,
@@ -57,8 +58,8 @@ impl<'a> NodeStub<'a> {
             node_pool: &info.pool,
             node_class: &info.class,
             version: info.attributes.get("nomad.version").map_or("", String::as_str),
-            drain: false,
-            last_drain: None,
+            drain: node.drain.is_some(),
+            last_drain: node.last_drain.as_ref(),
             scheduling_eligibility: node.eligibility,
             status: node.status,
             status_description: "",
@@ -115,11 +116,22 @@ impl<'a> NodeView<'a> {
             host_networks: named
                 .map(|it| (it.name.as_str(), json!({"Name": it.name, "Interface": it.device})))
                 .collect(),
-            drain_strategy: None,
+            drain_strategy: node.drain.map(drain_strategy),
             status_updated_at: node.status_updated_at.seconds(),
             events: &node.events,
         }
     }
+}
+
+fn drain_strategy(drain: Drain) -> Value {
+    // Go's tools know "no deadline" by their zero time.
+    let forced_at = drain.forced_at().map_or("0001-01-01T00:00:00Z".to_owned(), |time| time.rfc3339().to_string());
+    json!({
+        "Deadline": drain.deadline,
+        "IgnoreSystemJobs": drain.ignore_system_jobs,
+        "ForceDeadline": forced_at,
+        "StartedAt": drain.started_at.rfc3339(),
+    })
 }
 
 fn resources(info: &NodeInfo) -> Value {
@@ -128,8 +140,9 @@ fn resources(info: &NodeInfo) -> Value {
         let family = if it.address.is_ipv4() { "ipv4" } else { "ipv6" };
         json!({"Mode": "host", "Device": it.device, "Addresses": [{"Family": family, "Alias": it.name, "Address": it.address}]})
     });
+    let reservable: Vec<_> = (0..info.cores).filter(|core| !info.reserved_cores.contains(core)).collect();
     json!({
-        "Cpu": {"CpuShares": info.total.cpu_mhz, "TotalCpuCores": info.cores},
+        "Cpu": {"CpuShares": info.total.cpu_mhz, "TotalCpuCores": info.cores, "ReservableCpuCores": reservable},
         "Memory": {"MemoryMB": info.total.memory_mb},
         "Disk": {"DiskMB": info.total.disk_mb},
         "Networks": networks.collect::<Vec<_>>(),

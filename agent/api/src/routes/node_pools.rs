@@ -1,0 +1,87 @@
+//! Node pools, and their members.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+use troupe_model::{ALL_NODE_POOLS, Node, NodePool, check_pool_name};
+use troupe_state::Command;
+use troupe_state::scheduling::SchedulingCommand;
+
+use crate::error::{ApiError, Reply};
+use crate::request::Request;
+use crate::router::{Route, delete, get, put};
+use crate::views::node::NodeStub;
+
+const MAX_DESCRIPTION: usize = 256;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        get("/v1/node/pools", list),
+        put("/v1/node/pools", write),
+        get("/v1/node/pool/*", read),
+        put("/v1/node/pool/*", write),
+        delete("/v1/node/pool/*", remove),
+        get("/v1/node/pool/*/nodes", nodes),
+    ]
+}
+
+async fn list(request: Request) -> Reply {
+    let seen = request.table::<NodePool>().await?;
+    let pools = seen.all_node_pools().into_iter().filter(|pool| pool.name.starts_with(request.prefix()));
+    seen.list(pools, |pool| pool.name.clone(), |pool| pool)
+}
+
+async fn read(request: Request) -> Reply {
+    let seen = request.row::<NodePool>(&request.name).await?;
+    seen.found("node pool", seen.all_node_pools().into_iter().find(|pool| pool.name == request.name))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Submitted {
+    name: String,
+    description: String,
+    meta: BTreeMap<String, String>,
+    scheduler_configuration: Option<Value>,
+    #[serde(rename = "NodeIdentityTTL")]
+    node_identity_ttl: Value,
+}
+
+async fn write(mut request: Request) -> Reply {
+    let Submitted { name, description, meta, scheduler_configuration, node_identity_ttl } = request.body().await?;
+    let name = if name.is_empty() { request.name.clone() } else { name };
+    check_pool_name(&name).map_err(ApiError::bad_request)?;
+    let problem = if !request.name.is_empty() && request.name != name {
+        "the node pool's name does not match the path".to_owned()
+    } else if description.len() > MAX_DESCRIPTION {
+        format!("the description is longer than {MAX_DESCRIPTION} bytes")
+    } else if scheduler_configuration.is_some() {
+        "Troupe does not support scheduler_config in a node pool".to_owned()
+    } else if ![Value::Null, 0.into(), "".into(), "0s".into()].contains(&node_identity_ttl) {
+        "Troupe does not support node_identity_ttl".to_owned()
+    } else {
+        let pool = NodePool { name, description, meta, ..NodePool::default() };
+        return change(&request, SchedulingCommand::PutPool(pool)).await;
+    };
+    Err(ApiError::bad_request(problem))
+}
+
+async fn remove(request: Request) -> Reply {
+    change(&request, SchedulingCommand::DeletePool(request.name.clone())).await
+}
+
+async fn change(request: &Request, command: SchedulingCommand) -> Reply {
+    request.written(request.write(Command::Scheduling(command)).await?.index, &())
+}
+
+async fn nodes(request: Request) -> Reply {
+    let (with_resources, with_os) = (request.flag("resources")?, request.flag("os")?);
+    let seen = request.table::<Node>().await?;
+    if !seen.has_node_pool(&request.name) {
+        return Err(ApiError::not_found("node pool"));
+    }
+    let members = seen.nodes.iter().filter(|node| [ALL_NODE_POOLS, &node.info.pool].contains(&request.name.as_str()));
+    let view = |node| NodeStub::new(node).with_resources(with_resources).with_os(with_os);
+    seen.list(members.map(|node| &**node), |node| node.id().to_string(), view)
+}
