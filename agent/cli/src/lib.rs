@@ -1,1 +1,157 @@
-//! The commands that talk to an agent.
+//! The commands that talk to an agent. Each noun has a module, with a clap `Command` that has a `run`.
+
+mod alloc;
+mod api;
+mod deployment;
+mod eval;
+mod flags;
+mod fmt;
+mod job;
+mod monitor;
+mod node;
+mod scaling;
+mod server;
+mod service;
+mod show;
+mod status;
+mod supervisor;
+mod system;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{ArgMatches, Args, FromArgMatches, Subcommand};
+
+use crate::api::{Api, Connection};
+
+#[derive(Subcommand)]
+enum Noun {
+    /// Look at and act on allocations
+    #[command(subcommand)]
+    Alloc(alloc::Command),
+    /// Look at and steer deployments
+    #[command(subcommand)]
+    Deployment(deployment::Command),
+    /// Look at evaluations
+    #[command(subcommand)]
+    Eval(eval::Command),
+    /// Give job and variable files the standard layout
+    Fmt(fmt::Command),
+    /// Run and manage jobs
+    #[command(subcommand)]
+    Job(job::Command),
+    /// Look at and act on client nodes
+    #[command(subcommand)]
+    Node(node::Command),
+    /// Look at scaling policies
+    #[command(subcommand)]
+    Scaling(scaling::Command),
+    /// Look at and join servers
+    #[command(subcommand)]
+    Server(server::Command),
+    /// Look at the service catalog
+    #[command(subcommand)]
+    Service(service::Command),
+    /// Show whatever has this ID or prefix
+    Status(status::Command),
+    /// Look at and restart an agent's actors
+    #[command(subcommand)]
+    Supervisor(supervisor::Command),
+    /// Maintain the cluster's state
+    #[command(subcommand)]
+    System(system::Command),
+    /// Show the version
+    Version,
+    #[command(flatten)]
+    Shortcut(job::Shortcut),
+    #[command(hide = true)]
+    Logs(alloc::logs::Logs),
+}
+
+impl Noun {
+    fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::Alloc(command) => command.run(api),
+            Self::Deployment(command) => command.run(api),
+            Self::Eval(command) => command.run(api),
+            Self::Fmt(command) => command.run(),
+            Self::Job(command) => command.run(api),
+            Self::Node(command) => command.run(api),
+            Self::Scaling(command) => command.run(api),
+            Self::Server(command) => command.run(api),
+            Self::Service(command) => command.run(api),
+            Self::Status(command) => command.run(api),
+            Self::Supervisor(command) => command.run(api),
+            Self::System(command) => command.run(api),
+            Self::Shortcut(command) => command.run(api),
+            Self::Logs(command) => command.run(api),
+            Self::Version => {
+                println!("Troupe v{}", env!("CARGO_PKG_VERSION"));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Ends the program with this code. All that there is to say has been said.
+#[derive(Debug, thiserror::Error)]
+#[error("exit code {0}")]
+pub struct Exit(pub u8);
+
+/// Runs the command that `args` name; the first is the program's own name.
+///
+/// `L` holds the binary's own commands, which go to `local`. They may add verbs to a noun that exists here.
+pub fn run<L: Subcommand>(args: Vec<OsString>, local: impl FnOnce(L) -> Result<()>) -> ExitCode {
+    let own = L::augment_subcommands(clap::Command::new("troupe"));
+    let root = root_command(&own);
+    let args = flags::rewrite(&root, args);
+    // A plan uses 1 to say that there are changes.
+    let is_plan = args.iter().skip(1).find(|word| *word != "job").is_some_and(|word| word == "plan");
+    let failure = ExitCode::from(if is_plan { 255 } else { 1 });
+    let outcome = match root.try_get_matches_from(args) {
+        Ok(matches) if is_own(&own, &matches) => L::from_arg_matches(&matches).map_err(Into::into).and_then(local),
+        Ok(matches) => run_remote(&matches),
+        Err(error) => return if flags::report(&error) { failure } else { ExitCode::SUCCESS },
+    };
+    match outcome.map_err(|error| error.downcast::<Exit>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Ok(Exit(code))) => code.into(),
+        Err(Err(error)) => {
+            eprintln!("{error:#}");
+            failure
+        }
+    }
+}
+
+fn root_command(own: &clap::Command) -> clap::Command {
+    let root = Noun::augment_subcommands(clap::Command::new("troupe"))
+        .mut_subcommands(|noun| {
+            let about = noun.get_about().cloned().unwrap_or_default();
+            Connection::augment_args(noun).about(about)
+        })
+        .about("Runs jobs on a cluster of machines")
+        .bin_name("troupe")
+        .args_override_self(true)
+        .disable_help_subcommand(true)
+        .arg_required_else_help(true);
+    own.get_subcommands().fold(root, |root, noun| match root.find_subcommand(noun.get_name()) {
+        Some(_) => root.mut_subcommand(noun.get_name(), |shared| shared.subcommands(noun.get_subcommands().cloned())),
+        None => root.subcommand(noun.clone()),
+    })
+}
+
+fn is_own(own: &clap::Command, matches: &ArgMatches) -> bool {
+    match matches.subcommand() {
+        Some((name, inner)) => own.find_subcommand(name).is_some_and(|own| is_own(own, inner)),
+        None => true,
+    }
+}
+
+fn run_remote(matches: &ArgMatches) -> Result<()> {
+    // SAFETY: the default action needs no handler. With it, a closed pipe ends the program quietly, as in `… | head`.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    let noun = Noun::from_arg_matches(matches)?;
+    let connection = Connection::from_arg_matches(matches.subcommand().map_or(matches, |(_, inner)| inner))?;
+    noun.run(&Api::new(connection))
+}

@@ -128,7 +128,15 @@ impl Decoder<'_> {
         let value = self.value(name, expr, scope)?;
         let json = convert(field.2, &value).map_err(|error| format!("{}: {error}", field.0)).at(expr.span)?;
         draft.place.add_setting(field, name.span.to(expr.span));
-        set_once(&mut draft.object, field.1, json, name)
+        self.set(&mut draft.object, field.1, json, name);
+        Ok(())
+    }
+
+    /// Older files sometimes say a thing twice, and the later one counts.
+    fn set(&mut self, object: &mut Object, key: &str, value: Json, name: &Word) {
+        if object.insert(key.to_owned(), value).is_some() {
+            self.problems.warn(Problem::at(name.span, format!("{:?} is set again, and this value wins", name.text)));
+        }
     }
 
     fn inner_block(&mut self, field: &Field, block: Instance<'_>, draft: &mut Draft) -> Fallible<()> {
@@ -141,9 +149,12 @@ impl Decoder<'_> {
                 return Err(Problem::at(label.span, format!("a {name} block takes no label")));
             }
             let mut place = Place::new(block.kind.span);
-            let object = self.open_block(kind, block, &mut place);
+            // In older files, a second `env` or `config` block adds to the first.
+            let earlier = draft.object.get_mut(key).and_then(Json::as_object_mut).map(std::mem::take);
+            let object = self.open_block(kind, block, earlier.unwrap_or_default(), &mut place);
             draft.place.add_block(field, place);
-            return set_once(&mut draft.object, key, object.into(), block.kind);
+            draft.object.insert(key.to_owned(), object.into());
+            return Ok(());
         };
         let (object, place) = self.block(shape, block);
         draft.place.add_block(field, place);
@@ -158,8 +169,7 @@ impl Decoder<'_> {
     }
 
     /// A block whose keys are the user's own.
-    fn open_block(&mut self, kind: Kind, block: Instance<'_>, place: &mut Place) -> Object {
-        let mut object = Object::new();
+    fn open_block(&mut self, kind: Kind, block: Instance<'_>, mut object: Object, place: &mut Place) -> Object {
         self.each_entry(block.body, block.scope, &mut |decoder, entry| match entry {
             Entry::Attribute(name, expr) => {
                 let value = decoder.value(name, expr, block.scope)?;
@@ -169,14 +179,18 @@ impl Decoder<'_> {
                 match value {
                     // In HCL1, `mount = { … }` is a block, and may be repeated.
                     Value::Map(_) => append(&mut object, &name.text, json[0].clone(), name.span),
-                    _ => set_once(&mut object, &name.text, json, name),
+                    _ => {
+                        decoder.set(&mut object, &name.text, json, name);
+                        Ok(())
+                    }
                 }
             }
             Entry::Block(inner) if matches!(kind, Kind::Free) => {
                 let size: usize = inner.labels.iter().chain([inner.kind]).map(|word| 8 * STEP + word.text.len()).sum();
                 decoder.evaluator.budget().spend(size).at(inner.kind.span)?;
                 place.add_key(inner.kind);
-                let contents = Json::from(decoder.open_block(kind, inner, &mut Place::new(inner.kind.span)));
+                let contents =
+                    Json::from(decoder.open_block(kind, inner, Object::new(), &mut Place::new(inner.kind.span)));
                 let wrap =
                     |contents, label: &Word| Json::from_iter([(label.text.clone(), Json::Array(vec![contents]))]);
                 append(&mut object, &inner.kind.text, inner.labels.iter().rfold(contents, wrap), inner.kind.span)

@@ -78,13 +78,26 @@ impl Problem {
 
 /// The problems found in one source. One that is met again, in a loop say, counts once.
 #[derive(Default)]
-pub struct Problems(Vec<Problem>);
+pub struct Problems {
+    errors: Vec<Problem>,
+    warnings: Vec<Problem>,
+}
 
 impl Problems {
     pub fn add(&mut self, problem: Box<Problem>) {
-        if !self.is_full() && !self.0.contains(&problem) {
-            self.0.push(*problem);
+        if !self.is_full() && !self.errors.contains(&problem) {
+            self.errors.push(*problem);
         }
+    }
+
+    pub fn warn(&mut self, problem: Box<Problem>) {
+        if self.warnings.len() < MAX_PROBLEMS && !self.warnings.contains(&problem) {
+            self.warnings.push(*problem);
+        }
+    }
+
+    pub fn warnings(&self, source: &Source<'_>) -> Diagnostics {
+        Diagnostics(self.warnings.iter().map(|problem| render(source, Level::WARNING, problem)).collect())
     }
 
     /// The value, or `None` with its problem noted.
@@ -93,7 +106,7 @@ impl Problems {
     }
 
     pub fn is_full(&self) -> bool {
-        self.0.len() >= MAX_PROBLEMS
+        self.errors.len() >= MAX_PROBLEMS
     }
 }
 
@@ -103,12 +116,12 @@ pub struct Diagnostics(Vec<String>);
 
 impl Diagnostics {
     pub(crate) fn of(source: &Source<'_>, problem: &Problem) -> Self {
-        Self(vec![render(source, problem)])
+        Self(vec![render(source, Level::ERROR, problem)])
     }
 
     pub(crate) fn extend(&mut self, source: &Source<'_>, mut problems: Problems) {
-        problems.0.sort_by_key(|problem| problem.span);
-        self.0.extend(problems.0.iter().map(|problem| render(source, problem)));
+        problems.errors.sort_by_key(|problem| problem.span);
+        self.0.extend(problems.errors.iter().map(|problem| render(source, Level::ERROR, problem)));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -124,8 +137,8 @@ impl fmt::Display for Diagnostics {
 
 impl std::error::Error for Diagnostics {}
 
-fn render(source: &Source<'_>, problem: &Problem) -> String {
-    let mut group = Group::with_title(Level::ERROR.primary_title(&problem.message));
+fn render(source: &Source<'_>, level: Level<'_>, problem: &Problem) -> String {
+    let mut group = Group::with_title(level.primary_title(&problem.message));
     if let Some(span) = problem.span {
         // Only the first line is shown: the rest of a block or a heredoc would bury it.
         let text = &*source.text;

@@ -12,7 +12,8 @@ use crate::schema::{JOB, Object};
 use crate::syntax::{self, Block, Body, Expr, Item, Word};
 use crate::variables::Variables;
 
-pub fn read(source: &Source<'_>, options: &Options) -> Result<(Object, Place), Diagnostics> {
+/// The job, where its parts are, and any warnings.
+pub fn read(source: &Source<'_>, options: &Options) -> Result<(Object, Place, Diagnostics), Diagnostics> {
     let body = syntax::parse_file(&source.text).map_err(|problem| Diagnostics::of(source, &problem))?;
     let (mut problems, mut diagnostics, budget) = (Problems::default(), Diagnostics::default(), Budget::default());
     let blocks = top_blocks(&body, &mut problems);
@@ -52,8 +53,9 @@ pub fn read(source: &Source<'_>, options: &Options) -> Result<(Object, Place), D
     if job.is_none() {
         problems.add(Problem::anywhere(format!("{} holds no job block", source.name)));
     }
+    let warnings = problems.warnings(source);
     diagnostics.extend(source, problems);
-    job.filter(|_| diagnostics.is_empty()).ok_or(diagnostics)
+    job.filter(|_| diagnostics.is_empty()).map(|(job, place)| (job, place, warnings)).ok_or(diagnostics)
 }
 
 fn top_blocks<'a>(body: &'a Body, problems: &mut Problems) -> Vec<Cow<'a, Block>> {

@@ -58,6 +58,7 @@ pub fn format(name: &str, source: &str) -> Result<String, Diagnostics> {
 /// A job, and the file that it came from.
 pub struct JobFile {
     pub job: Json,
+    pub warnings: Diagnostics,
     source: Source<'static>,
     /// Absent for a file that was already in the API's JSON.
     place: Option<Place>,
@@ -67,11 +68,11 @@ impl JobFile {
     /// Reads HCL, its JSON form, or the API's JSON with or without its `Job` wrapper.
     pub fn read(name: &str, text: &str, options: &Options) -> Result<Self, Diagnostics> {
         let source = Source::new(name, text);
-        let (job, place) = match api_job(&source)? {
-            Some(job) => (job, None),
-            None => file::read(&source, options).map(|(job, place)| (job.into(), Some(place)))?,
+        let (job, place, warnings) = match api_job(&source)? {
+            Some(job) => (job, None, Diagnostics::default()),
+            None => file::read(&source, options).map(|(job, place, warnings)| (job.into(), Some(place), warnings))?,
         };
-        Ok(Self { job, source: source.into_owned(), place })
+        Ok(Self { job, warnings, source: source.into_owned(), place })
     }
 
     /// Whether the file was in the API's JSON.

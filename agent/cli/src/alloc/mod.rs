@@ -1,0 +1,121 @@
+//! `alloc`.
+
+mod checks;
+pub mod logs;
+pub mod status;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+
+use crate::api::Api;
+use crate::job;
+use crate::show::{Detail, Fields, Table};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show an allocation's health checks
+    Checks(checks::Checks),
+    /// Print a task's output
+    Logs(logs::Logs),
+    /// Restart an allocation's tasks where they are
+    Restart(Restart),
+    /// Show an allocation and its tasks
+    Status(status::Status),
+}
+
+impl Command {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::Checks(checks) => checks.run(api),
+            Self::Logs(logs) => logs.run(api),
+            Self::Restart(restart) => restart.run(api),
+            Self::Status(status) => status.run(api),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Restart {
+    /// Also run again the tasks that have finished, in the order of their lifecycle
+    #[arg(long, conflicts_with_all = ["task", "task_name"])]
+    all_tasks: bool,
+    /// Restart only this task
+    #[arg(long)]
+    task: Option<String>,
+    #[command(flatten)]
+    detail: Detail,
+    /// Its ID, or the start of it
+    allocation: String,
+    #[arg(value_name = "TASK")]
+    task_name: Option<String>,
+}
+
+impl Restart {
+    fn run(self, api: &Api) -> Result<()> {
+        let id = api.find_id("allocation", "/v1/allocations", &self.allocation)?;
+        let body = json!({"TaskName": self.task.or(self.task_name), "AllTasks": self.all_tasks});
+        let restarted = api.at(format_args!("/v1/client/allocation/{id}/restart")).put(&body);
+        restarted.map(drop).with_context(|| format!("Failed to restart allocation {:?}", self.detail.shorten(&id)))
+    }
+}
+
+/// The whole record of the allocation whose ID begins with `prefix`.
+pub fn find(api: &Api, prefix: &str) -> Result<Value> {
+    let id = api.find_id("allocation", "/v1/allocations", prefix)?;
+    api.at(format_args!("/v1/allocation/{id}")).get().context("Error querying allocation")
+}
+
+/// The whole record of one of a job's allocations, running if any is.
+pub fn any_of_job(api: &Api, job: &str, group: Option<&str>) -> Result<Value> {
+    let allocs = api.at(job::path(&job::find(api, job)?, "/allocations")).get()?;
+    let candidates = allocs.items().iter().filter(|alloc| group.is_none_or(|group| alloc["TaskGroup"] == group));
+    match candidates.max_by_key(|alloc| (alloc["ClientStatus"] == "running", alloc.number("CreateIndex"))) {
+        Some(alloc) => find(api, &alloc.text("ID")),
+        None => bail!("The job {job:?} has no such allocations"),
+    }
+}
+
+/// The tasks of a whole record, as the job declares them.
+pub fn tasks(alloc: &Value) -> &[Value] {
+    let group = alloc["Job"]["TaskGroups"].items().iter().find(|group| group["Name"] == alloc["TaskGroup"]);
+    group.map_or(&[], |group| group["Tasks"].items())
+}
+
+/// The task that was asked for, which must exist, or else the only one.
+pub fn choose_task(alloc: &Value, asked: Option<String>) -> Result<String> {
+    let names: Vec<_> = tasks(alloc).iter().map(|task| task.text("Name")).collect();
+    match (asked, names.as_slice()) {
+        (Some(name), _) if names.contains(&name) => Ok(name),
+        (Some(name), _) => bail!("Could not find task named: {name}, found: {}", names.join(", ")),
+        (None, [only]) => Ok(only.clone()),
+        (None, _) => bail!("The allocation runs several tasks. Please specify one of: {}", names.join(", ")),
+    }
+}
+
+pub fn is_live(alloc: &Value) -> bool {
+    alloc["DesiredStatus"] == "run" && matches!(alloc["ClientStatus"].as_str(), Some("pending" | "running" | "unknown"))
+}
+
+/// A list of allocations, newest first.
+pub fn table(allocs: &Value, detail: Detail) -> String {
+    let mut allocs: Vec<_> = allocs.items().iter().collect();
+    allocs.sort_by_key(|alloc| std::cmp::Reverse(alloc.number("CreateIndex")));
+    let cells = |alloc: &Value| {
+        let cells = [
+            ("ID", true, detail.id(alloc, "ID")),
+            ("Eval ID", detail.verbose, detail.id(alloc, "EvalID")),
+            ("Node ID", true, detail.id(alloc, "NodeID")),
+            ("Node Name", detail.verbose, alloc.text("NodeName")),
+            ("Task Group", true, alloc.text("TaskGroup")),
+            ("Version", true, alloc.number("JobVersion").max(alloc["Job"].number("Version")).to_string()),
+            ("Desired", true, alloc.text("DesiredStatus")),
+            ("Status", true, alloc.text("ClientStatus")),
+            ("Created", true, detail.age(alloc, "CreateTime")),
+            ("Modified", true, detail.age(alloc, "ModifyTime")),
+        ];
+        cells.into_iter().filter(|(_, is_shown, _)| *is_shown)
+    };
+    let mut table = Table::new(cells(&Value::Null).map(|(heading, ..)| heading));
+    allocs.into_iter().for_each(|alloc| table.row(cells(alloc).map(|(.., cell)| cell)));
+    table.or("No allocations placed")
+}

@@ -1,0 +1,115 @@
+//! `deployment`.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::api::{Api, Paging};
+use crate::monitor;
+use crate::show::{self, Detail, Fields, Format, Table};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List deployments
+    List(List),
+    /// Show a deployment
+    Status(Status),
+}
+
+impl Command {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::List(list) => list.run(api),
+            Self::Status(status) => status.run(api),
+        }
+    }
+}
+
+#[derive(Default, clap::Args)]
+pub struct List {
+    #[command(flatten)]
+    paging: Paging,
+    #[command(flatten)]
+    detail: Detail,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl List {
+    fn run(self, api: &Api) -> Result<()> {
+        let deployments = self.paging.get(api.at("/v1/deployments")).context("Error retrieving deployments")?;
+        self.format.show(&deployments, || {
+            println!("{}", table(deployments.items(), self.detail));
+            Ok(())
+        })
+    }
+}
+
+#[derive(Default, clap::Args)]
+pub struct Status {
+    /// Follow it until it has ended
+    #[arg(long)]
+    pub monitor: bool,
+    #[command(flatten)]
+    pub detail: Detail,
+    #[command(flatten)]
+    pub format: Format,
+    /// Its ID, or the start of it. With none, all are listed
+    pub deployment: Option<String>,
+}
+
+impl Status {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let Self { monitor, detail, format, deployment } = self;
+        let Some(prefix) = deployment else { return List { detail, format, ..List::default() }.run(api) };
+        let deployment = api.find("deployment", "/v1/deployments", &prefix)?;
+        if monitor {
+            return monitor::deployment(api, &deployment.text("ID"), detail);
+        }
+        format.show(&deployment, || {
+            println!("{}", describe(&deployment, detail));
+            Ok(())
+        })
+    }
+}
+
+pub fn table<'a>(deployments: impl IntoIterator<Item = &'a Value>, detail: Detail) -> String {
+    let row = |it: &Value| {
+        [detail.id(it, "ID"), it.text("JobID"), it.text("JobVersion"), it.text("Status"), it.text("StatusDescription")]
+    };
+    Table::of(["ID", "Job ID", "Job Version", "Status", "Description"], deployments, row).or("No deployments found")
+}
+
+pub fn describe(deployment: &Value, detail: Detail) -> String {
+    let pairs = Table::pairs([
+        ("ID", detail.id(deployment, "ID")),
+        ("Job ID", deployment.text("JobID")),
+        ("Job Version", deployment.text("JobVersion")),
+        ("Status", deployment.text("Status")),
+        ("Description", deployment.text("StatusDescription")),
+    ]);
+    format!("{pairs}\n\nDeployed\n{}", groups(deployment))
+}
+
+/// How far each group has come. A column that no group has a use for is left out.
+pub fn groups(deployment: &Value) -> Table {
+    type Column = (&'static str, bool, fn(&Value) -> String);
+    let groups = &deployment["TaskGroups"];
+    let any = |key: &str| groups.entries().any(|(_, group)| group[key] == true || group.number(key) > 0);
+    let promoted = |it: &Value| if it.number("DesiredCanaries") > 0 { it.text("Promoted") } else { "N/A".into() };
+    let columns: [Column; 8] = [
+        ("Auto Revert", any("AutoRevert"), |it| it.text("AutoRevert")),
+        ("Promoted", any("DesiredCanaries"), promoted),
+        ("Desired", true, |it| it.text("DesiredTotal")),
+        ("Canaries", any("DesiredCanaries"), |it| it.text("DesiredCanaries")),
+        ("Placed", true, |it| it.text("PlacedAllocs")),
+        ("Healthy", true, |it| it.text("HealthyAllocs")),
+        ("Unhealthy", true, |it| it.text("UnhealthyAllocs")),
+        ("Progress Deadline", any("ProgressDeadline"), |it| show::time(it.time("RequireProgressBy"))),
+    ];
+    let shown = || columns.iter().filter(|(_, is_shown, _)| *is_shown);
+    let mut table = Table::new(["Task Group"].into_iter().chain(shown().map(|(heading, ..)| *heading)));
+    for (name, group) in groups.entries() {
+        table.row([name.clone()].into_iter().chain(shown().map(|(.., cell)| cell(group))));
+    }
+    table
+}

@@ -1,0 +1,119 @@
+//! `eval`.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::api::Api;
+use crate::show::{self, Detail, Fields, Format, Table, section};
+use crate::{alloc, monitor};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show an evaluation, and why it could not place what it did not
+    Status(Status),
+}
+
+impl Command {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::Status(status) => status.run(api),
+        }
+    }
+}
+
+#[derive(Default, clap::Args)]
+pub struct Status {
+    /// Follow it until it has ended
+    #[arg(long)]
+    pub monitor: bool,
+    #[command(flatten)]
+    pub detail: Detail,
+    #[command(flatten)]
+    pub format: Format,
+    /// Its ID, or the start of it
+    pub evaluation: String,
+}
+
+impl Status {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let (eval, detail) = (api.find("evaluation", "/v1/evaluations", &self.evaluation)?, self.detail);
+        if self.monitor {
+            return monitor::evaluation(api, &eval.text("ID"), detail);
+        }
+        self.format.show(&eval, || {
+            let failures = placement_failures(&eval["FailedTGAllocs"]);
+            let description = Some(eval.text("StatusDescription")).filter(|text| !text.is_empty());
+            let mut pairs = Table::pairs([
+                ("ID", detail.id(&eval, "ID")),
+                ("Create Time", detail.age(&eval, "CreateTime")),
+                ("Modify Time", detail.age(&eval, "ModifyTime")),
+                ("Status", eval.text("Status")),
+                ("Status Description", description.unwrap_or(eval.text("Status"))),
+                ("Type", eval.text("Type")),
+                ("TriggeredBy", eval.text("TriggeredBy")),
+                ("Job ID", eval.text("JobID")),
+                ("Namespace", eval.text("Namespace")),
+                ("Priority", eval.text("Priority")),
+                ("Placement Failures", (!failures.is_empty()).to_string()),
+                ("Previous Eval", detail.id(&eval, "PreviousEval")),
+                ("Blocked Eval", detail.id(&eval, "BlockedEval")),
+            ]);
+            if let Some(time) = eval.time("WaitUntil") {
+                pairs.pair("Wait Until", show::time(Some(time)));
+            }
+            println!("{pairs}");
+            let placed = api.at(format_args!("/v1/evaluation/{}/allocations", eval.text("ID"))).get()?;
+            if !placed.items().is_empty() {
+                section("Placed Allocations", alloc::table(&placed, detail));
+            }
+            if !failures.is_empty() {
+                section("Failed Placements", failures.trim_end());
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Whether the scheduler has nothing to do about it now.
+pub fn is_settled(eval: &Value) -> bool {
+    eval["Status"] != "pending" || eval.time("WaitUntil").is_some()
+}
+
+/// Why each group of a `FailedTGAllocs` could not be placed. Empty if all were.
+pub fn placement_failures(groups: &Value) -> String {
+    let mut text = String::new();
+    for (group, metrics) in groups.entries() {
+        let count = metrics.number("CoalescedFailures") + 1;
+        let _ = writeln!(
+            text,
+            "Task Group {group:?} (failed to place {count} allocation{}):",
+            if count > 1 { "s" } else { "" }
+        );
+        reasons(metrics).iter().for_each(|reason| _ = writeln!(text, "  * {reason}"));
+    }
+    text
+}
+
+fn reasons(metrics: &Value) -> Vec<String> {
+    let each = |key: &str, line: fn(&str, &Value) -> String| -> Vec<String> {
+        metrics[key].entries().map(|(name, count)| line(name, count)).collect()
+    };
+    let mut reasons = Vec::new();
+    if metrics.number("NodesEvaluated") == 0 {
+        reasons.push("No nodes were eligible for evaluation".to_owned());
+    }
+    let empty = metrics["NodesAvailable"].entries().filter(|(_, count)| **count == 0);
+    reasons.extend(empty.map(|(name, _)| format!("No nodes are available in datacenter {name:?}")));
+    reasons.extend(each("ClassFiltered", |name, count| format!("Class {name:?}: {count} nodes excluded by filter")));
+    reasons.extend(each("ConstraintFiltered", |name, count| {
+        format!("Constraint {name:?}: {count} nodes excluded by filter")
+    }));
+    if metrics.number("NodesExhausted") > 0 {
+        reasons.push(format!("Resources exhausted on {} nodes", metrics["NodesExhausted"]));
+    }
+    reasons.extend(each("ClassExhausted", |name, count| format!("Class {name:?} exhausted on {count} nodes")));
+    reasons.extend(each("DimensionExhausted", |name, count| format!("Dimension {name:?} exhausted on {count} nodes")));
+    reasons
+}

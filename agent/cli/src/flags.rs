@@ -1,0 +1,115 @@
+//! Go's spelling of flags, on clap.
+//!
+//! Declare every flag as `long`, one of a single letter too. A switch that is on by default, or that must tell "off"
+//! from "not given", is a `bool` with `action = Set` or an `Option<bool>`.
+
+use std::any::TypeId;
+use std::ffi::OsString;
+
+use clap::{Arg, Command};
+
+/// Turns `-name value` into `--name=value` and `-switch=false` into nothing, up to where a task's own command begins.
+pub fn rewrite(root: &Command, args: Vec<OsString>) -> Vec<OsString> {
+    let mut args = args.into_iter();
+    let mut rewritten: Vec<OsString> = vec![args.next().unwrap_or_default()];
+    let (mut command, mut flags) = (root, Vec::new());
+    while let Some(arg) = args.next() {
+        let text = arg.to_str().unwrap_or_default();
+        let Some(flag) = text.strip_prefix("--").or(text.strip_prefix('-')).filter(|_| !matches!(text, "-" | "--"))
+        else {
+            let is_last = text == "--" || command.get_positionals().any(Arg::is_trailing_var_arg_set);
+            if let Some(inner) = command.find_subcommand(text) {
+                command = inner;
+                flags.extend(inner.get_arguments());
+            }
+            if is_last && text != "--" {
+                rewritten.push("--".into());
+            }
+            rewritten.push(arg);
+            if is_last {
+                break;
+            }
+            continue;
+        };
+        let (name, value) = flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
+        let known = flags.iter().rfind(|flag| flag.get_long() == Some(name));
+        let switch = value.map_or(Some(true), parse_switch);
+        match (known, switch) {
+            (None, _) if name == "h" => rewritten.push("--help".into()),
+            (None, _) if matches!(name, "v" | "version") && rewritten.len() == 1 => rewritten.push("version".into()),
+            (Some(known), Some(on)) if !known.get_action().takes_values() => {
+                rewritten.extend(on.then(|| format!("--{name}").into()));
+            }
+            (Some(known), Some(on)) if known.get_value_parser().type_id() == TypeId::of::<bool>() => {
+                rewritten.push(format!("--{name}={on}").into());
+            }
+            (Some(_), _) if value.is_none() => {
+                let mut joined = OsString::from(format!("--{name}"));
+                args.next().into_iter().flat_map(|value| ["=".into(), value]).for_each(|part| joined.push(part));
+                rewritten.push(joined);
+            }
+            _ => rewritten.push(format!("--{flag}").into()),
+        }
+    }
+    rewritten.extend(args);
+    rewritten
+}
+
+fn parse_switch(value: &str) -> Option<bool> {
+    match value.to_ascii_lowercase().as_str() {
+        "1" | "t" | "true" => Some(true),
+        "0" | "f" | "false" => Some(false),
+        _ => None,
+    }
+}
+
+/// Prints clap's help or complaint with single dashes, and says whether it was a complaint.
+pub fn report(error: &clap::Error) -> bool {
+    let text = error.to_string().replace("  -h, --help", "      --help").replace("      --", "   -");
+    let text = text.replace(" --", " -").replace("'--", "'-");
+    let text: String = text.split_inclusive('\n').filter(|line| !line.contains("tip: to pass")).collect();
+    if error.use_stderr() {
+        eprint!("{text}")
+    } else {
+        print!("{text}")
+    }
+    error.use_stderr()
+}
+
+/// Reads `KEY=VALUE`.
+pub fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Parser};
+
+    use super::*;
+
+    #[derive(Debug, Default, PartialEq, Parser)]
+    struct Exec {
+        #[arg(long)]
+        json: bool,
+        #[arg(long)]
+        t: Option<bool>,
+        #[arg(long)]
+        task: Option<String>,
+        alloc: String,
+        #[arg(trailing_var_arg = true)]
+        command: Vec<String>,
+    }
+
+    fn rewritten(line: &str) -> String {
+        let root = Command::new("troupe").subcommand(Exec::augment_args(Command::new("x")).name("exec"));
+        rewrite(&root, line.split(' ').map(Into::into).collect()).join(" ".as_ref()).into_string().unwrap()
+    }
+
+    #[test]
+    fn go_flags_become_clap_flags_until_the_command_begins() {
+        assert_eq!(rewritten("t exec -json -t -task -x a"), "t exec --json --t=true --task=-x -- a");
+        assert_eq!(rewritten("t exec -json=false --t=0 a ls -t"), "t exec --t=false -- a ls -t");
+        assert_eq!(rewritten("t exec -nope=1 -h"), "t exec --nope=1 --help");
+        assert_eq!(rewritten("t -v"), "t version");
+    }
+}

@@ -1,0 +1,145 @@
+//! `job`.
+
+mod control;
+mod diff;
+mod init;
+mod launch;
+mod lists;
+mod plan;
+mod restart;
+mod run;
+mod scale;
+pub mod source;
+pub mod status;
+mod versions;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use crate::api::{Api, escape};
+use crate::show::Fields;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List a job's allocations
+    Allocs(lists::Allocs),
+    /// List a job's deployments
+    Deployments(lists::Deployments),
+    /// Launch a parameterized job
+    Dispatch(launch::Dispatch),
+    /// Have the scheduler look at a job again
+    Eval(control::Eval),
+    /// List a job's versions
+    History(versions::History),
+    /// Write an example job file
+    Init(init::Init),
+    /// Print a job as it is stored, or as it was written
+    Inspect(versions::Inspect),
+    /// Act on a periodic job
+    #[command(subcommand)]
+    Periodic(launch::Periodic),
+    /// Show what running a job file would change. Exits with 1 if allocations would come or go, and 255 on an error
+    Plan(plan::Plan),
+    /// Restart or replace a job's allocations, batch by batch
+    Restart(restart::Restart),
+    /// Run an earlier version again
+    Revert(versions::Revert),
+    /// Submit a job file and follow its rollout. Exits with 2 if not all of it could be placed
+    Run(run::Run),
+    /// Change a group's count
+    Scale(scale::Scale),
+    /// List a job's recent changes of count
+    ScalingEvents(scale::Events),
+    /// Start a stopped job
+    Start(control::Start),
+    /// List the jobs, or show one
+    Status(status::Status),
+    /// Stop jobs
+    Stop(control::Stop),
+    /// Name versions, which keeps them
+    #[command(subcommand)]
+    Tag(versions::Tag),
+    /// Check a job file
+    Validate(run::Validate),
+}
+
+impl Command {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::Allocs(command) => command.run(api),
+            Self::Deployments(command) => command.run(api),
+            Self::Dispatch(command) => command.run(api),
+            Self::Eval(command) => command.run(api),
+            Self::History(command) => command.run(api),
+            Self::Init(command) => command.run(),
+            Self::Inspect(command) => command.run(api),
+            Self::Periodic(command) => command.run(api),
+            Self::Plan(command) => command.run(api),
+            Self::Restart(command) => command.run(api),
+            Self::Revert(command) => command.run(api),
+            Self::Run(command) => command.run(api),
+            Self::Scale(command) => command.run(api),
+            Self::ScalingEvents(command) => command.run(api),
+            Self::Start(command) => command.run(api),
+            Self::Status(command) => command.run(api),
+            Self::Stop(command) => command.run(api),
+            Self::Tag(command) => command.run(api),
+            Self::Validate(command) => command.run(api),
+        }
+    }
+}
+
+/// The verbs that also work without `job` before them.
+#[derive(clap::Subcommand)]
+pub enum Shortcut {
+    #[command(hide = true)]
+    Init(init::Init),
+    #[command(hide = true)]
+    Inspect(versions::Inspect),
+    #[command(hide = true)]
+    Plan(plan::Plan),
+    #[command(hide = true)]
+    Run(run::Run),
+    #[command(hide = true)]
+    Stop(control::Stop),
+    #[command(hide = true)]
+    Validate(run::Validate),
+}
+
+impl Shortcut {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::Init(command) => command.run(),
+            Self::Inspect(command) => command.run(api),
+            Self::Plan(command) => command.run(api),
+            Self::Run(command) => command.run(api),
+            Self::Stop(command) => command.run(api),
+            Self::Validate(command) => command.run(api),
+        }
+    }
+}
+
+/// The job with this ID, or else the only one whose ID begins with it.
+pub fn find(api: &Api, prefix: &str) -> Result<Value> {
+    let read = |id: &str| api.at(format_args!("/v1/job/{}", escape(id))).get_if_found().context("Error querying job");
+    if let Some(job) = read(prefix)? {
+        return Ok(job);
+    }
+    let missing = || format!("No job(s) with prefix or ID {prefix:?} found");
+    match api.at("/v1/jobs").with("prefix", prefix).get()?.items() {
+        [] => bail!(missing()),
+        [only] => read(&only.text("ID"))?.with_context(missing),
+        several => bail!("Prefix {prefix:?} matched multiple jobs\n\n{}", status::table(several)),
+    }
+}
+
+/// The path of something that belongs to a job, such as `/versions`.
+pub fn path(job: &Value, part: &str) -> String {
+    format!("/v1/job/{}{part}", escape(&job.text("ID")))
+}
+
+fn warn(reply: &Value) {
+    if !reply.text("Warnings").is_empty() {
+        eprintln!("Job Warnings:\n{}\n", reply.text("Warnings"));
+    }
+}
