@@ -102,7 +102,7 @@ pub struct Exit(pub u8);
 /// Runs the command that `args` name; the first is the program's own name.
 ///
 /// `L` holds the binary's own commands, which go to `local`. They may add verbs to a noun that exists here.
-pub fn run<L: Subcommand>(args: Vec<OsString>, local: impl FnOnce(L) -> Result<()>) -> ExitCode {
+pub fn run<L: Subcommand>(args: Vec<OsString>, local: impl FnOnce(L) -> Result<ExitCode>) -> ExitCode {
     let own = L::augment_subcommands(clap::Command::new("troupe"));
     let root = root_command(&own);
     let args = flags::rewrite(&root, args);
@@ -111,11 +111,11 @@ pub fn run<L: Subcommand>(args: Vec<OsString>, local: impl FnOnce(L) -> Result<(
     let failure = ExitCode::from(if is_plan { 255 } else { 1 });
     let outcome = match root.try_get_matches_from(args) {
         Ok(matches) if is_own(&own, &matches) => L::from_arg_matches(&matches).map_err(Into::into).and_then(local),
-        Ok(matches) => run_remote(&matches),
+        Ok(matches) => run_remote(&matches).map(|()| ExitCode::SUCCESS),
         Err(error) => return if flags::report(&error) { failure } else { ExitCode::SUCCESS },
     };
     match outcome.map_err(|error| error.downcast::<Exit>()) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(Ok(Exit(code))) => code.into(),
         Err(Err(error)) => {
             eprintln!("{error:#}");
