@@ -6,7 +6,8 @@ use futures_util::StreamExt;
 use futures_util::stream::select_all;
 use troupe_model::ServerId;
 use troupe_supervision::{Scope, Spec};
-use troupe_transport::{Accepted, Quota, Stream, answer, frames, hear};
+use troupe_transport::tls::Role;
+use troupe_transport::{Accepted, Permit, Quota, Stream, answer, frames, hear};
 use troupe_wire::peer::PeerMessage;
 use troupe_wire::{Caller, Hello, Purpose, Welcome};
 
@@ -23,21 +24,29 @@ async fn accept(server: Server, ports: Scope) -> io::Result<()> {
     let quota = Quota::new(server.settings().connections_per_address);
     let listeners = server.shared().seams.ports.iter().map(|port| port.incoming()).collect::<io::Result<Vec<_>>>()?;
     let mut callers = select_all(listeners).enumerate();
-    while let Some((number, accepted)) = callers.next().await {
-        let Some(Accepted { stream, peer }) = quota.admit(accepted) else { continue };
+    while let Some((number, Accepted { stream, peer })) = callers.next().await {
+        let Some(permit) = quota.admit(peer) else { continue };
         let (server, scope) = (server.clone(), ports.clone());
         ports.run_once(Spec::named("caller", number).side_by_side(), async move |_| {
-            if let Err(error) = greet(server, scope, stream).await {
+            if let Err(error) = greet(server, scope, stream, permit).await {
                 tracing::debug!(?peer, "a connection from an agent ended: {error}");
             }
         });
+        // Or a crowd that comes at once would use up its quota before any of it was heard.
+        tokio::task::yield_now().await;
     }
     Ok(())
 }
 
-async fn greet(server: Server, ports: Scope, mut stream: Stream) -> io::Result<()> {
+async fn greet(server: Server, ports: Scope, stream: Stream, permit: Permit) -> io::Result<()> {
+    let (mut stream, role) = match &server.shared().seams.tls {
+        Some(tls) => tls.accept_agent(stream).await?,
+        // The config allows this only on a network that is trusted.
+        None => (stream, Some(Role::Server)),
+    };
     let hello = hear(&mut stream).await?;
-    if let Err(reason) = check(&server, &hello) {
+    drop(permit);
+    if let Err(reason) = check(&server, &hello, role) {
         return refuse(stream, reason).await;
     }
     let welcomed = async |mut stream: Stream| answer(&mut stream, &Welcome::Accepted).await.map(|()| stream);
@@ -70,16 +79,19 @@ async fn greet(server: Server, ports: Scope, mut stream: Stream) -> io::Result<(
     Ok(())
 }
 
-fn check(server: &Server, hello: &Hello) -> Result<(), String> {
+fn check(server: &Server, hello: &Hello, role: Option<Role>) -> Result<(), String> {
     let region = &server.settings().region;
     if hello.region != *region {
         return Err(format!("this server is in region {region:?}, not {:?}", hello.region));
     }
-    match &hello.purpose {
-        Purpose::Peer(Caller { cluster, .. }) | Purpose::Snapshot(Caller { cluster, .. }) => {
+    match (&hello.purpose, role) {
+        (_, None) => Err(format!("the certificate is for neither server.{region}.nomad nor client.{region}.nomad")),
+        (Purpose::Link | Purpose::Http | Purpose::Answer { .. }, _) => Ok(()),
+        (_, Some(Role::Client)) => Err(format!("only a certificate for server.{region}.nomad may act as a server")),
+        (Purpose::Peer(Caller { cluster, .. }) | Purpose::Snapshot(Caller { cluster, .. }), _) => {
             discovery::same_cluster(server, *cluster)
         }
-        _ => Ok(()),
+        (Purpose::Meet | Purpose::Reach(_), _) => Ok(()),
     }
 }
 

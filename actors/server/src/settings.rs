@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use troupe_model::{Member, SchedulerConfig};
 use troupe_state::disk::Disk;
+use troupe_transport::tls::Credentials;
 use troupe_transport::{Handover, Listener, Network};
 
 #[derive(Debug, Clone, Default)]
@@ -14,7 +15,8 @@ pub struct Settings {
     pub compaction: Compaction,
     /// In force until an operator sets others.
     pub scheduler: SchedulerConfig,
-    /// The most connections from one address to the agents' ports.
+    /// The most connections from one address that have yet to say what they are for. Those that have are not counted,
+    /// since each stream has a connection of its own.
     pub connections_per_address: Option<usize>,
 }
 
@@ -70,6 +72,8 @@ pub struct Seams {
     pub network: Arc<dyn Network>,
     /// The `rpc` and `serf` ports, which serve alike.
     pub ports: Vec<Arc<dyn Listener>>,
+    /// With these, callers must prove their role.
+    pub tls: Option<Credentials>,
     /// Takes the connections on which other agents pass HTTP requests here.
     pub http: Handover,
 }

@@ -1,12 +1,13 @@
 //! Connections between agents, and the frames on them.
 //!
-//! [`Network`] and [`Listener`] are the seam at which a simulation, or TLS, takes the place of plain TCP.
+//! [`Network`] and [`Listener`] are the seam at which a simulation takes the place of TCP.
 
 mod frames;
 mod handover;
 mod handshake;
 mod quota;
 mod tcp;
+pub mod tls;
 
 use std::io;
 use std::net::SocketAddr;
@@ -16,7 +17,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 pub use handover::Handover;
 pub use handshake::{Dialer, answer, hear};
-pub use quota::Quota;
+pub use quota::{Permit, Quota};
 pub use tcp::{Tcp, TcpPort};
 use tokio::io::{AsyncRead, AsyncWrite};
 

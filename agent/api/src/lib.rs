@@ -22,6 +22,7 @@ use troupe_client::Client;
 use troupe_config::Config;
 use troupe_server::Server;
 use troupe_supervision::Tree;
+use troupe_transport::tls::Credentials;
 
 /// The parts of the agent that the API answers for.
 pub struct Api {
@@ -29,6 +30,8 @@ pub struct Api {
     pub server: Option<Server>,
     pub client: Option<Client>,
     pub tree: Tree,
+    /// With these, the API is served over TLS.
+    pub tls: Option<Credentials>,
 }
 
 impl Api {

@@ -13,6 +13,7 @@ use actix_web::{App, HttpRequest, HttpResponse, web};
 use futures_util::stream::select_all;
 use futures_util::{FutureExt, StreamExt};
 use percent_encoding::percent_decode_str;
+use tokio::io::AsyncWriteExt;
 use troupe_supervision::{Child, Scope, Spec};
 use troupe_transport::{Accepted, Listener, Quota};
 
@@ -23,6 +24,8 @@ use crate::{Api, forward, origin, router};
 const MOST_WORKERS: usize = 8;
 const HEAD_PATIENCE: Duration = Duration::from_secs(10);
 const IDLE_PATIENCE: Duration = Duration::from_secs(600);
+const TOO_MANY: &[u8] = b"HTTP/1.1 429 Too Many Requests\r\nConnection: close\r\n\r\n\
+    This address has as many connections open as limits.http_max_conns_per_client allows.";
 
 impl Api {
     pub fn start(self: &Arc<Self>, parent: &Scope, listeners: Vec<Arc<dyn Listener>>) -> Child {
@@ -41,6 +44,7 @@ impl Api {
 }
 
 async fn work(api: Arc<Api>, listeners: Vec<Arc<dyn Listener>>, quota: Quota) -> io::Result<()> {
+    let tls = api.tls.clone();
     let app = App::new().default_service(web::to(move |http, payload| respond(api.clone(), http, payload)));
     let factory = HttpService::build()
         .keep_alive(KeepAlive::Timeout(IDLE_PATIENCE))
@@ -51,14 +55,19 @@ async fn work(api: Arc<Api>, listeners: Vec<Arc<dyn Listener>>, quota: Quota) ->
     let service = factory.new_service(()).await.map_err(|()| io::Error::other("cannot set up the HTTP service"))?;
 
     let incoming = listeners.iter().map(|listener| listener.incoming()).collect::<io::Result<Vec<_>>>()?;
-    let serve = async |accepted| {
-        if let Some(Accepted { stream, peer }) = quota.admit(accepted)
-            && let Err(error) = service.call((stream, peer)).await
-        {
-            tracing::debug!(?peer, "an HTTP connection ended: {error}");
+    let serve = async |Accepted { mut stream, peer }| -> Result<(), Box<dyn std::error::Error>> {
+        // A stream that another agent handed over came through the agents' own port, and its checks.
+        let tls = tls.as_ref().filter(|_| peer.is_some());
+        let Some(_permit) = quota.admit(peer) else {
+            return Ok(stream.write_all(if tls.is_none() { TOO_MANY } else { b"" }).await?);
+        };
+        if let Some(tls) = tls {
+            stream = tls.accept_api_caller(stream).await?;
         }
+        Ok(service.call((stream, peer)).await?)
     };
-    select_all(incoming).for_each_concurrent(None, serve).await;
+    let note = |ended: Result<_, _>| ended.unwrap_or_else(|why| tracing::debug!("an HTTP connection ended: {why}"));
+    select_all(incoming).for_each_concurrent(None, |accepted| serve(accepted).map(note)).await;
     Ok(())
 }
 

@@ -100,7 +100,7 @@ fn what_we_lack_is_refused_or_noted_and_validates_with_a_warning() {
     assert!(matches!(&notices[..], [one] if one.contains("server.encrypt: has no effect") && !one.contains("secret")));
 
     let file = tempfile::NamedTempFile::new().unwrap();
-    let elsewhere = r#"bind_addr = "{{ GetInterfaceIP \"absent0\" }}"  tls { rpc = true }"#;
+    let elsewhere = r#"bind_addr = "{{ GetInterfaceIP \"absent0\" }}"  tls { rpc_upgrade_mode = true }"#;
     fs::write(&file, format!("{BASE}{elsewhere}")).unwrap();
     assert_eq!(validate(&[file.path().into()]).unwrap().len(), 2);
 }

@@ -28,7 +28,6 @@ const fn entry(verdict: Verdict, block: &'static str, keys: &'static str, reason
 const TUNING: &str = "it tunes a part of Nomad that Troupe does not have";
 const ENTERPRISE: &str = "it belongs to Nomad Enterprise";
 const NO_ACL: &str = "Troupe has no ACLs";
-const NO_TLS: &str = "Troupe has no TLS";
 const NO_VAULT: &str = "Troupe does not talk to Vault";
 const NO_PLUGINS: &str = "Troupe's only drivers are raw_exec and exec, and it loads no plugins";
 const OWN_LOG: &str = "Troupe logs to its standard output, in one format";
@@ -48,9 +47,9 @@ const TABLE: &[Entry] = &[
     entry(Refused, "acl", "enabled", NO_ACL),
     entry(Notice, "acl", "token_ttl policy_ttl role_ttl replication_token token_min_expiration_ttl \
         token_max_expiration_ttl", NO_ACL),
-    entry(Refused, "tls", "http rpc", NO_TLS),
-    entry(Notice, "tls", "ca_file cert_file key_file rpc_upgrade_mode tls_cipher_suites tls_min_version \
-        tls_prefer_server_cipher_suites verify_https_client verify_server_hostname", NO_TLS),
+    entry(Refused, "tls", "rpc_upgrade_mode", "a port takes either TLS or plain connections, never both"),
+    entry(Notice, "tls", "tls_cipher_suites tls_prefer_server_cipher_suites",
+        "Troupe offers only suites with forward secrecy and AEAD"),
     entry(Notice, "limits", "https_handshake_timeout rpc_handshake_timeout", TUNING),
     entry(Notice, "autopilot", "cleanup_dead_servers last_contact_threshold max_trailing_logs min_quorum \
         server_stabilization_time", "Troupe has no autopilot"),

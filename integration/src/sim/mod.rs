@@ -127,6 +127,7 @@ impl Sim {
             disk: self.servers[number].disk.clone(),
             network: self.network.interface(&name),
             ports: vec![Arc::new(self.network.listen(&name))],
+            tls: None,
             http: Default::default(),
         };
         let start = |server: &Server, scope: &_| drop(server.start(scope));

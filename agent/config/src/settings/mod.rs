@@ -4,6 +4,7 @@ mod client;
 mod network;
 mod plugins;
 mod server;
+mod tls;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,12 +15,22 @@ pub use network::*;
 pub use plugins::*;
 use serde::Serialize;
 pub use server::*;
+pub use tls::*;
 pub use values::*;
 
 use crate::section::Section;
 
 /// The settings that a reload applies, and all beneath them.
-const RELOADABLE: &[&str] = &["log_level", "client.meta", "client.host_volume", "client.servers", "client.server_join"];
+const RELOADABLE: &[&str] = &[
+    "log_level",
+    "client.meta",
+    "client.host_volume",
+    "client.servers",
+    "client.server_join",
+    "tls.ca_file",
+    "tls.cert_file",
+    "tls.key_file",
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -40,6 +51,8 @@ pub struct Config {
     pub leave_on_terminate: bool,
     #[serde(flatten)]
     pub network: Network,
+    #[serde(rename = "TLSConfig")]
+    pub tls: Tls,
     pub limits: Limits,
     pub server: ServerConfig,
     pub client: ClientConfig,
@@ -86,6 +99,7 @@ impl Config {
         root.get::<bool>("disable_update_check");
         root.get::<bool>("disable_anonymous_signature");
         let host_name = nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into_owned();
+        let tls = root.block("tls", Tls::read);
         Self {
             name: root.or("name", host_name),
             region: root.or("region", "global".into()),
@@ -96,7 +110,8 @@ impl Config {
             log_json: root.or("log_json", false),
             leave_on_interrupt: root.or("leave_on_interrupt", false),
             leave_on_terminate: root.or("leave_on_terminate", false),
-            network: Network::read(root, server.enabled),
+            network: Network::read(root, server.enabled, &tls),
+            tls,
             limits: root.block("limits", |limits| Limits {
                 http_max_conns_per_client: Some(limits.or("http_max_conns_per_client", 100)).filter(|&most| most > 0),
                 rpc_max_conns_per_client: Some(limits.or("rpc_max_conns_per_client", 100)).filter(|&most| most > 0),
@@ -128,6 +143,7 @@ impl Config {
         config.client.meta.clone_from(&new.client.meta);
         config.client.host_volumes.clone_from(&new.client.host_volumes);
         config.client.servers.clone_from(&new.client.servers);
+        config.tls.files.clone_from(&new.tls.files);
         config
     }
 }

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 use serde::Serialize;
 use serde::ser::SerializeStruct;
 
+use super::Tls;
 use crate::section::Section;
 use crate::sockaddr::{self, TemplateError};
 
@@ -52,7 +53,7 @@ impl Serialize for Network {
 }
 
 impl Network {
-    pub(super) fn read(root: &mut Section, is_server: bool) -> Self {
+    pub(super) fn read(root: &mut Section, is_server: bool, tls: &Tls) -> Self {
         let ports = root.block("ports", |ports| PerPort {
             http: ports.nonzero("http", HTTP_PORT),
             rpc: ports.nonzero("rpc", RPC_PORT),
@@ -72,7 +73,7 @@ impl Network {
             serf: advertised(advertise, "serf", bind.serf),
         });
         if !root.or("allow_unauthenticated_network", false)
-            && let Some(why) = bind.exposure(is_server)
+            && let Some(why) = bind.exposure(is_server, tls)
         {
             root.refuse("bind_addr", why);
         }
@@ -82,17 +83,18 @@ impl Network {
 
 impl Bind {
     /// Says what strangers could do, if they could reach a listener.
-    fn exposure(&self, is_server: bool) -> Option<String> {
+    fn exposure(&self, is_server: bool, tls: &Tls) -> Option<String> {
         let exposed = |address: &&SocketAddr| !address.ip().to_canonical().is_loopback();
+        let api = self.http.iter().find(exposed).filter(|_| !tls.guards_api());
         let api =
-            self.http.iter().find(exposed).map(|address| format!("run jobs through {address} (`acl` guards that)"));
-        let peers = [&self.rpc, &self.serf].into_iter().find(exposed).filter(|_| is_server);
-        let peers = peers.map(|address| format!("join the cluster at {address} (mutual `tls` guards that)"));
+            api.map(|at| format!("run jobs through {at} (`tls.http` with `tls.verify_https_client` guards that)"));
+        let peers = [&self.rpc, &self.serf].into_iter().find(exposed).filter(|_| is_server && !tls.rpc);
+        let peers = peers.map(|at| format!("join the cluster at {at} (`tls.rpc` guards that)"));
         let dangers: Vec<_> = api.into_iter().chain(peers).collect();
         (!dangers.is_empty()).then(|| {
             format!(
-                "anyone on the network could {}. Troupe has neither ACLs nor TLS, so keep `bind_addr` and `addresses` \
-                 on loopback, or set `allow_unauthenticated_network = true` if you trust the whole network",
+                "anyone on the network could {}. Turn that on, or keep `bind_addr` and `addresses` on loopback, or \
+                 set `allow_unauthenticated_network = true` if you trust the whole network",
                 dangers.join(", or ")
             )
         })

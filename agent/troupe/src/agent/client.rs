@@ -9,7 +9,7 @@ use troupe_config::{ClientConfig, Config, NameFilter, NamespaceMode, Ranges, Wai
 use troupe_disk::{DataFolder, RocksDisk};
 use troupe_drivers::{DeniedIds, Exec, RawExec};
 use troupe_model::{Capacity, HostVolume, NodeInfo};
-use troupe_transport::{Handover, Tcp};
+use troupe_transport::{Handover, Network};
 
 /// What tasks do not inherit, unless `env.denylist` replaces this list.
 const SECRET_VARIABLES: &str = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN CONSUL_HTTP_TOKEN \
@@ -48,9 +48,14 @@ impl Reconfigure {
     }
 }
 
-pub fn assemble(config: &Config, folder: &DataFolder, http: Handover) -> anyhow::Result<(Client, Reconfigure)> {
+pub fn assemble(
+    config: &Config,
+    folder: &DataFolder,
+    network: Arc<dyn Network>,
+    http: Handover,
+) -> anyhow::Result<(Client, Reconfigure)> {
     let disk = Arc::new(RocksDisk::open(&folder.private("client")?.join("db"))?);
-    let seams = Seams::real(folder.path(), disk, Arc::new(Tcp), http, drivers(config))?;
+    let seams = Seams::real(folder.path(), disk, network, http, drivers(config))?;
     let settings = watch::Sender::new(settings(config));
     Ok((Client::open(settings.subscribe(), seams, &mut rand::rng())?, Reconfigure(settings)))
 }

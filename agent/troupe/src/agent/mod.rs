@@ -1,5 +1,6 @@
 //! `troupe agent`: puts the parts together, and runs them as one tree.
 
+mod certificates;
 mod client;
 mod logging;
 mod reload;
@@ -20,8 +21,9 @@ use troupe_api::Api;
 use troupe_config::{AgentFlags, Config, Loaded};
 use troupe_disk::DataFolder;
 use troupe_supervision::{Address, Host, Tree};
-use troupe_transport::{Handover, Listener, TcpPort};
+use troupe_transport::{Handover, Listener, Tcp, TcpPort};
 
+use self::certificates::Certificates;
 use self::logging::Logging;
 use self::reload::ConfigActor;
 use self::root::Root;
@@ -31,6 +33,7 @@ pub struct Agent {
     flags: AgentFlags,
     config: watch::Sender<Arc<Config>>,
     client_settings: Option<client::Reconfigure>,
+    certificates: Option<Certificates>,
     logging: Logging,
     api: Arc<Api>,
     http: Vec<Arc<dyn Listener>>,
@@ -57,7 +60,8 @@ pub fn run(flags: AgentFlags) -> anyhow::Result<()> {
         server = config.server.enabled,
         client = config.client.enabled,
         data_dir = %folder.path().display(),
-        "starting an agent at http://{}",
+        "starting an agent at {}://{}",
+        if config.tls.http { "https" } else { "http" },
         config.network.advertise.http,
     );
 
@@ -73,19 +77,29 @@ pub fn run(flags: AgentFlags) -> anyhow::Result<()> {
 
 impl Agent {
     fn assemble(flags: AgentFlags, config: Config, logging: Logging, folder: &DataFolder) -> anyhow::Result<Self> {
+        let certificates = Certificates::load(&config)?;
+        let tls_if = |is_on: bool| certificates.as_ref().filter(|_| is_on).map(|it| it.credentials.clone());
+        let network = tls_if(config.tls.rpc).map_or(Arc::new(Tcp) as _, |tls| tls.over(Tcp));
         let forwarded = Handover::default();
         let ports = config.network.bind.http.iter().map(|&address| listen("http", address));
         let http = ports.chain([Ok(Arc::new(forwarded.clone()) as _)]).collect::<anyhow::Result<_>>()?;
-        let server = config.server.enabled.then(|| server::assemble(&config, folder, forwarded.clone())).transpose()?;
-        let client = config.client.enabled.then(|| client::assemble(&config, folder, forwarded)).transpose()?;
+        let server = config
+            .server
+            .enabled
+            .then(|| server::assemble(&config, folder, network.clone(), tls_if(config.tls.rpc), forwarded.clone()))
+            .transpose()?;
+        let client =
+            config.client.enabled.then(|| client::assemble(&config, folder, network, forwarded)).transpose()?;
         let (client, client_settings) = client.unzip();
 
+        let tls = tls_if(config.tls.http);
         let config = watch::Sender::new(Arc::new(config));
-        let api = Api { config: config.subscribe(), server, client, tree: Tree::new("agent", Host::real()) };
+        let api = Api { config: config.subscribe(), server, client, tls, tree: Tree::new("agent", Host::real()) };
         Ok(Self {
             flags,
             config,
             client_settings,
+            certificates,
             logging,
             api: Arc::new(api),
             http,
@@ -100,6 +114,12 @@ impl Agent {
         self.logging.set_level(config.log_level);
         self.client_settings.iter().for_each(|client| client.adopt(&config));
         self.config.send_replace(Arc::new(config));
+        self.refresh_certificates();
+    }
+
+    fn refresh_certificates(&self) {
+        let config = self.config.borrow().clone();
+        self.certificates.iter().for_each(|certificates| certificates.refresh(&config.tls.files));
     }
 }
 

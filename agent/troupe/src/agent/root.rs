@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use troupe_supervision::{ContextExt, Scope, Spec};
 
 use super::reload::ConfigActor;
-use super::{Agent, signals, systemd};
+use super::{Agent, certificates, signals, systemd};
 
 pub struct Root {
     agent: Arc<Agent>,
@@ -30,6 +30,10 @@ impl Actor for Root {
         let (reloads, shutdowns, shared) = (agent.reloads.clone(), agent.shutdowns.clone(), agent.clone());
         scope.run(Spec::new("signals"), move |_| signals::deliver(reloads.clone(), shutdowns.clone()));
         scope.start_at(&agent.reloads, Spec::new("config"), move |scope| ConfigActor { agent: shared.clone(), scope });
+        if agent.certificates.is_some() {
+            let agent = agent.clone();
+            scope.run(Spec::new("certificates"), move |scope| certificates::watch(agent.clone(), scope));
+        }
         let server = agent.api.server.as_ref().map(|server| server.start(scope));
         let client = agent.api.client.as_ref().map(|client| client.start(scope));
 

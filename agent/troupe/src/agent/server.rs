@@ -6,16 +6,23 @@ use troupe_config::Config;
 use troupe_disk::{DataFolder, RocksDisk};
 use troupe_model::{Id, Member, ServerId};
 use troupe_server::{Compaction, HeartbeatTimes, Joining, Seams, Server, Settings};
-use troupe_transport::{Handover, Tcp};
+use troupe_transport::tls::Credentials;
+use troupe_transport::{Handover, Network};
 
 use super::listen;
 
-pub fn assemble(config: &Config, folder: &DataFolder, http: Handover) -> anyhow::Result<Server> {
+pub fn assemble(
+    config: &Config,
+    folder: &DataFolder,
+    network: Arc<dyn Network>,
+    tls: Option<Credentials>,
+    http: Handover,
+) -> anyhow::Result<Server> {
     let bind = &config.network.bind;
     let ports = vec![listen("rpc", bind.rpc)?, listen("serf", bind.serf)?];
     let disk = Arc::new(RocksDisk::open(&folder.private("server/raft")?.join("db"))?);
     let id = folder.remembered("server/node-id", || ServerId::random(&mut rand::rng()))?;
-    Ok(Server::new(settings(config, id), Seams { disk, network: Arc::new(Tcp), ports, http }))
+    Ok(Server::new(settings(config, id), Seams { disk, network, ports, tls, http }))
 }
 
 fn settings(config: &Config, id: ServerId) -> Settings {
