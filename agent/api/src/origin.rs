@@ -12,7 +12,9 @@ use crate::request::Request;
 
 pub fn check(request: &Request) -> Result<(), ApiError> {
     let header = |name| request.http.headers().get(name).map(|value| value.to_str().unwrap_or_default());
-    let is_private = request.api.config.borrow().network.bind.http.iter().all(|bound| bound.ip().is_loopback());
+    // Under TLS, a browser would not take our certificate for a stranger's name.
+    let is_private = request.api.tls.is_none()
+        && request.api.config.borrow().network.bind.http.iter().all(|bound| bound.ip().is_loopback());
     match objection(header(HOST), header(ORIGIN), is_private) {
         Some(objection) if !request.is_forwarded() => Err(ApiError::new(StatusCode::FORBIDDEN, objection)),
         _ => Ok(()),

@@ -7,14 +7,17 @@ use anyhow::{Context, Result, bail};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use ureq::http::{Method, Response};
+use ureq::unversioned::resolver::DefaultResolver;
+use ureq::unversioned::transport::{Connector, TcpConnector};
 
+use crate::https;
 use crate::show::{Fields, Table};
 
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "General options")]
 pub struct Connection {
     /// The agent to talk to
-    #[arg(long, global = true, env = "NOMAD_ADDR", default_value = "http://127.0.0.1:4646", hide_env_values = true)]
+    #[arg(long, global = true, env = "NOMAD_ADDR", default_value = "127.0.0.1:4646", hide_env_values = true)]
     pub address: String,
     /// The region to ask
     #[arg(long, global = true, env = "NOMAD_REGION", hide_env_values = true)]
@@ -25,6 +28,8 @@ pub struct Connection {
     /// The token to present
     #[arg(long, global = true, env = "NOMAD_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
+    #[command(flatten)]
+    pub tls: https::Flags,
     /// Output never has colour
     #[arg(long, global = true, hide = true)]
     pub no_color: bool,
@@ -51,14 +56,16 @@ pub fn escape(text: &str) -> impl Display {
 
 impl Api {
     pub fn new(mut connection: Connection) -> Self {
+        let scheme = if connection.tls.are_given() { "https" } else { "http" };
         let address = connection.address.trim_end_matches('/');
         connection.address = match address {
-            "" => "http://127.0.0.1:4646".to_owned(),
+            "" => format!("{scheme}://127.0.0.1:4646"),
             _ if address.contains("://") => address.to_owned(),
-            _ => format!("http://{address}"),
+            _ => format!("{scheme}://{address}"),
         };
         let config = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).max_redirects(0);
-        Self { connection, agent: config.build().into() }
+        let connector = TcpConnector::default().chain(connection.tls.clone());
+        Self { connection, agent: ureq::Agent::with_parts(config.build(), connector, DefaultResolver::default()) }
     }
 
     /// Starts a request. Users' text in `path` must have been through [`escape`].
@@ -159,9 +166,6 @@ impl Request<'_> {
         let mut request = ureq::http::Request::builder().method(&method).uri(&self.url);
         if let Some(token) = connection.token.as_ref().filter(|token| !token.is_empty()) {
             request = request.header("x-nomad-token", token);
-        }
-        if connection.address.starts_with("https://") {
-            bail!("Troupe does not support TLS, so it cannot reach {}", connection.address);
         }
         let sent = if method == Method::PUT { agent.run(request.body(body)?) } else { agent.run(request.body(())?) };
         let mut response = sent.with_context(|| format!("cannot reach the agent at {}", connection.address))?;

@@ -6,6 +6,7 @@ mod deployment;
 mod eval;
 mod flags;
 mod fmt;
+mod https;
 mod job;
 mod monitor;
 mod node;
@@ -16,6 +17,7 @@ mod show;
 mod status;
 mod supervisor;
 mod system;
+mod tls;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -61,6 +63,9 @@ enum Noun {
     /// Maintain the cluster's state
     #[command(subcommand)]
     System(system::Command),
+    /// Make certificates
+    #[command(subcommand)]
+    Tls(tls::Command),
     /// Show the version
     Version,
     #[command(flatten)]
@@ -84,6 +89,7 @@ impl Noun {
             Self::Status(command) => command.run(api),
             Self::Supervisor(command) => command.run(api),
             Self::System(command) => command.run(api),
+            Self::Tls(command) => command.run(api.connection.region.as_deref()),
             Self::Shortcut(command) => command.run(api),
             Self::Logs(command) => command.run(api),
             Self::Version => {

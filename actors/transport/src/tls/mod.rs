@@ -3,22 +3,28 @@
 //! A certificate's role is in its names: `server.<region>.nomad` or `client.<region>.nomad`. Roles are always checked,
 //! so a client's certificate cannot stand in for a server, and an operator's for neither.
 
+mod outward;
+mod pem;
+
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use futures_util::future::BoxFuture;
+use rustls::ServerConfig;
 use rustls::client::verify_server_name;
-use rustls::crypto::aws_lc_rs;
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::crypto::{CryptoProvider, aws_lc_rs};
+use rustls::pki_types::ServerName;
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::time::timeout;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
+pub use self::outward::{Trust, client_config};
+use self::pem::blame;
 use crate::{Network, Stream};
+
+static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(aws_lc_rs::default_provider()));
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -110,44 +116,22 @@ impl<N: Network> Network for Secured<N> {
 
 impl Configs {
     fn new(policy: &Policy, pems: &Pems) -> io::Result<Self> {
-        let provider = Arc::new(aws_lc_rs::default_provider());
         let versions = if policy.allow_tls12 { rustls::ALL_VERSIONS } else { const { &[&rustls::version::TLS13] } };
-        let chain = certificates(&pems.chain).map_err(blame("cert_file"))?;
-        let key = PrivateKeyDer::from_pem_slice(without_bom(&pems.key)).map_err(blame("key_file"))?;
-        let mut roots = RootCertStore::empty();
-        for authority in certificates(&pems.authorities).map_err(blame("ca_file"))? {
-            roots.add(authority).map_err(blame("ca_file"))?;
-        }
-        let roots = Arc::new(roots);
-
-        let mismatch = blame("cert_file with key_file");
-        let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone());
-        let verifier = verifier.build().map_err(blame("ca_file"))?;
+        let roots = Arc::new(pem::authorities(&pems.authorities)?);
+        let verifier = WebPkiClientVerifier::builder_with_provider(roots, PROVIDER.clone());
+        let verifier = verifier.build().map_err(blame(pem::AUTHORITY))?;
         let acceptor = |must_verify: bool| {
             let verifier = if must_verify { verifier.clone() } else { WebPkiClientVerifier::no_client_auth() };
-            let builder = ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(versions)?;
-            let config =
-                builder.with_client_cert_verifier(verifier).with_single_cert(chain.clone(), key.clone_key())?;
-            Ok::<_, rustls::Error>(TlsAcceptor::from(Arc::new(config)))
+            let builder = ServerConfig::builder_with_provider(PROVIDER.clone()).with_protocol_versions(versions);
+            let builder = builder.map_err(io::Error::other)?.with_client_cert_verifier(verifier);
+            let config = builder.with_single_cert(pem::chain(&pems.chain)?, pem::key(&pems.key)?);
+            config.map(|config| TlsAcceptor::from(Arc::new(config))).map_err(blame(pem::PAIR))
         };
-        let (api, agents) =
-            (acceptor(policy.verify_api_callers).map_err(&mismatch)?, acceptor(true).map_err(&mismatch)?);
-        let dialing = ClientConfig::builder_with_provider(provider).with_protocol_versions(versions);
-        let dialing =
-            dialing.and_then(|builder| builder.with_root_certificates(roots).with_client_auth_cert(chain, key));
-        Ok(Self { api, agents, dialing: Arc::new(dialing.map_err(mismatch)?).into() })
+        let dialing = client_config(Trust::Authorities(&pems.authorities), Some((&pems.chain, &pems.key)))?;
+        Ok(Self {
+            api: acceptor(policy.verify_api_callers)?,
+            agents: acceptor(true)?,
+            dialing: Arc::new(dialing).into(),
+        })
     }
-}
-
-fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, rustls::pki_types::pem::Error> {
-    let all: Vec<_> = CertificateDer::pem_slice_iter(without_bom(pem)).collect::<Result<_, _>>()?;
-    if all.is_empty() { Err(rustls::pki_types::pem::Error::NoItemsFound) } else { Ok(all) }
-}
-
-fn without_bom(text: &[u8]) -> &[u8] {
-    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
-}
-
-fn blame<E: std::fmt::Display>(setting: &'static str) -> impl Fn(E) -> io::Error {
-    move |error| io::Error::new(io::ErrorKind::InvalidData, format!("cannot use tls.{setting}: {error}"))
 }
