@@ -24,7 +24,11 @@ use crate::router::Place;
 const PER_HOP: [&str; 6] = ["connection", "content-length", "expect", "keep-alive", "transfer-encoding", "upgrade"];
 
 /// A connection to the next agent on the request's way, or `None` if this one answers.
-pub async fn way_to(place: Place, request: &Request) -> Result<Option<Stream>, ApiError> {
+pub async fn way_to(place: Place, request: &mut Request) -> Result<Option<Stream>, ApiError> {
+    if place == Place::Node && !request.http.method().is_safe() {
+        request.take_node_from_body().await?;
+    }
+    let request = &*request;
     let client = request.api.client.as_ref();
     let (node_id, server_id) = (request.param("node_id"), request.param("server_id"));
     let is_this_node = || node_id.is_none_or(|id| client.is_some_and(|client| id.parse() == Ok(client.node_id())));

@@ -29,13 +29,15 @@ pub struct Request {
     pub name: String,
     /// Until the body is read.
     pub payload: Option<Payload>,
+    /// Once it is read.
+    body: Bytes,
     query: Vec<(String, String)>,
 }
 
 impl Request {
     pub fn new(api: Arc<Api>, http: HttpRequest, name: String, payload: Payload) -> Self {
         let query = form_urlencoded::parse(http.query_string().as_bytes()).into_owned().collect();
-        Self { api, http, name, payload: Some(payload), query }
+        Self { api, http, name, payload: Some(payload), body: Bytes::new(), query }
     }
 
     /// For routes that are answered on a server.
@@ -122,10 +124,19 @@ impl Request {
         if announced.is_some_and(|length: usize| length > MAX_BODY) {
             return Err(too_large());
         }
-        let Some(payload) = self.payload.take() else { return Ok(Bytes::new()) };
+        let Some(payload) = self.payload.take() else { return Ok(self.body.clone()) };
         let read = tokio::time::timeout(BODY_PATIENCE, payload.to_bytes_limited(MAX_BODY)).await;
         let read = read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))?;
-        read.map_err(|_| too_large())?.map_err(ApiError::bad_request)
+        self.body = read.map_err(|_| too_large())?.map_err(ApiError::bad_request)?;
+        Ok(self.body.clone())
+    }
+
+    /// A write may name its node in the body, which then counts as `?node_id=`.
+    pub async fn take_node_from_body(&mut self) -> Result<(), ApiError> {
+        let body = self.json().await?;
+        let named = body.as_object().and_then(|body| troupe_model::json::get(body, "NodeID")?.as_str());
+        self.query.extend(named.map(|node| ("node_id".to_owned(), node.to_owned())));
+        Ok(())
     }
 
     /// The body as a tree. An empty body is an empty object.

@@ -137,6 +137,10 @@ impl Request<'_> {
         json(self.send(Method::DELETE, Vec::new())?)
     }
 
+    pub fn delete_with(&self, body: &Value) -> Result<Value> {
+        json(self.send(Method::DELETE, serde_json::to_vec(body)?)?)
+    }
+
     /// The body, as it arrives.
     pub fn stream(&self) -> Result<impl Read + use<>> {
         Ok(self.send(Method::GET, Vec::new())?.into_body().into_reader())
@@ -167,7 +171,11 @@ impl Request<'_> {
         if let Some(token) = connection.token.as_ref().filter(|token| !token.is_empty()) {
             request = request.header("x-nomad-token", token);
         }
-        let sent = if method == Method::PUT { agent.run(request.body(body)?) } else { agent.run(request.body(())?) };
+        let sent = if method == Method::PUT || !body.is_empty() {
+            agent.run(request.body(body)?)
+        } else {
+            agent.run(request.body(())?)
+        };
         let mut response = sent.with_context(|| format!("cannot reach the agent at {}", connection.address))?;
         if response.status().is_success() {
             return Ok(response);

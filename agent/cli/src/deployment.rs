@@ -1,16 +1,30 @@
 //! `deployment`.
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::api::{Api, Paging};
-use crate::monitor;
+use crate::job;
+use crate::monitor::{self, Follow};
 use crate::show::{self, Detail, Fields, Format, Table};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// End a deployment as failed, which reverts the job if it says auto_revert
+    Fail(Steer),
     /// List deployments
     List(List),
+    /// Replace no more allocations until resumed
+    Pause(Steer),
+    /// Accept a deployment's canaries, and go on to the rest
+    Promote {
+        #[command(flatten)]
+        groups: Groups,
+        #[command(flatten)]
+        steer: Steer,
+    },
+    /// Go on with a paused deployment
+    Resume(Steer),
     /// Show a deployment
     Status(Status),
 }
@@ -18,9 +32,67 @@ pub enum Command {
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
+            Self::Fail(steer) => steer.run(api, "fail", json!({}), "failed"),
             Self::List(list) => list.run(api),
+            Self::Pause(steer) => steer.run(api, "pause", json!({"Pause": true}), "paused"),
+            Self::Promote { groups, steer } => steer.run(api, "promote", groups.body(), "promoted"),
+            Self::Resume(steer) => steer.run(api, "pause", json!({"Pause": false}), "resumed"),
             Self::Status(status) => status.run(api),
         }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Steer {
+    #[command(flatten)]
+    follow: Follow,
+    /// Its ID, or the start of it
+    deployment: String,
+}
+
+impl Steer {
+    fn run(self, api: &Api, verb: &str, body: Value, done: &str) -> Result<()> {
+        let id = api.find_id("deployment", "/v1/deployments", &self.deployment)?;
+        let reply = api.at(format_args!("/v1/deployment/{verb}/{id}")).put(&body);
+        let reply = reply.with_context(|| format!("The deployment could not be {done}"))?;
+        let mut done = format!("Deployment {id:?} {done}");
+        if let Some(version) = reply["RevertedJobVersion"].as_u64() {
+            done += &format!(". Auto-reverted to job version {version}.");
+        }
+        self.follow.reply(api, &reply, &done)
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Groups {
+    /// Promote only this group. May be repeated
+    #[arg(long)]
+    group: Vec<String>,
+}
+
+impl Groups {
+    fn body(&self) -> Value {
+        json!({"All": self.group.is_empty(), "Groups": self.group})
+    }
+}
+
+/// `job promote`.
+#[derive(clap::Args)]
+pub struct PromoteJob {
+    #[command(flatten)]
+    groups: Groups,
+    #[command(flatten)]
+    follow: Follow,
+    /// Its ID, or the start of it
+    job: String,
+}
+
+impl PromoteJob {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let job = job::find(api, &self.job)?;
+        let deployment = api.at(job::path(&job, "/deployment")).get()?.text("ID");
+        anyhow::ensure!(!deployment.is_empty(), "Job {:?} has no deployment to promote", job.text("ID"));
+        Command::Promote { groups: self.groups, steer: Steer { follow: self.follow, deployment } }.run(api)
     }
 }
 

@@ -2,15 +2,23 @@
 
 use std::fmt::Write;
 
-use anyhow::Result;
-use serde_json::Value;
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
 
-use crate::api::Api;
+use crate::api::{Api, Paging};
 use crate::show::{self, Detail, Fields, Format, Table, section};
 use crate::{alloc, monitor};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Delete evaluations. The scheduler must be paused
+    Delete {
+        /// Their IDs, or the starts of them
+        #[arg(required = true)]
+        evaluations: Vec<String>,
+    },
+    /// List evaluations, the newest first
+    List(List),
     /// Show an evaluation, and why it could not place what it did not
     Status(Status),
 }
@@ -18,8 +26,63 @@ pub enum Command {
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
+            Self::Delete { evaluations } => delete(api, &evaluations),
+            Self::List(list) => list.run(api),
             Self::Status(status) => status.run(api),
         }
+    }
+}
+
+fn delete(api: &Api, prefixes: &[String]) -> Result<()> {
+    let ids: Vec<_> =
+        prefixes.iter().map(|it| api.find_id("evaluation", "/v1/evaluations", it)).collect::<Result<_>>()?;
+    api.at("/v1/evaluations").delete_with(&json!({"EvalIDs": ids})).context("Error deleting evaluations")?;
+    println!("Successfully deleted {} evaluation{}", ids.len(), if ids.len() == 1 { "" } else { "s" });
+    Ok(())
+}
+
+#[derive(clap::Args)]
+pub struct List {
+    /// Only those of this job
+    #[arg(long)]
+    job: Option<String>,
+    /// Only those with this status
+    #[arg(long)]
+    status: Option<String>,
+    #[command(flatten)]
+    paging: Paging,
+    #[command(flatten)]
+    detail: Detail,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl List {
+    fn run(self, api: &Api) -> Result<()> {
+        let request =
+            api.at("/v1/evaluations").with("reverse", true).maybe("job", self.job).maybe("status", self.status);
+        let (evals, detail) = (self.paging.get(request).context("Error querying evaluations")?, self.detail);
+        let headings =
+            ["ID", "Priority", "Triggered By", "Job ID", "Namespace", "Node ID", "Status", "Placement Failures"];
+        let row = |it: &Value| {
+            let has_failures = it["FailedTGAllocs"].entries().next().is_some().to_string();
+            let [priority, trigger, job, namespace] =
+                ["Priority", "TriggeredBy", "JobID", "Namespace"].map(|key| it.text(key));
+            [
+                detail.id(it, "ID"),
+                priority,
+                trigger,
+                job,
+                namespace,
+                detail.id(it, "NodeID"),
+                it.text("Status"),
+                has_failures,
+            ]
+        };
+        self.format.show(&evals, || {
+            println!("{}", Table::of(headings, evals.items(), row).or("No evals found"));
+            Ok(())
+        })
     }
 }
 

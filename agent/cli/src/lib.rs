@@ -10,6 +10,7 @@ mod https;
 mod job;
 mod monitor;
 mod node;
+mod operator;
 mod scaling;
 mod server;
 mod service;
@@ -46,6 +47,9 @@ enum Noun {
     /// Look at and act on client nodes
     #[command(subcommand)]
     Node(node::Command),
+    /// Tune the cluster
+    #[command(subcommand)]
+    Operator(operator::Command),
     /// Look at scaling policies
     #[command(subcommand)]
     Scaling(scaling::Command),
@@ -83,6 +87,7 @@ impl Noun {
             Self::Fmt(command) => command.run(),
             Self::Job(command) => command.run(api),
             Self::Node(command) => command.run(api),
+            Self::Operator(command) => command.run(api),
             Self::Scaling(command) => command.run(api),
             Self::Server(command) => command.run(api),
             Self::Service(command) => command.run(api),

@@ -1,6 +1,7 @@
 //! The `troupe` binary.
 
 mod agent;
+mod simulate;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,6 +18,13 @@ enum Local {
     Config(ConfigCommand),
     #[command(hide = true)]
     Keeper { folder: PathBuf },
+    #[command(subcommand)]
+    Operator(OperatorCommand),
+}
+
+#[derive(clap::Subcommand)]
+enum OperatorCommand {
+    Simulate(simulate::Simulate),
 }
 
 #[derive(clap::Subcommand)]
@@ -37,6 +45,7 @@ fn main() -> ExitCode {
     troupe_cli::run(args, |command| match command {
         Local::Agent(flags) => agent::run(*flags).map(|()| ExitCode::SUCCESS),
         Local::Config(ConfigCommand::Validate { paths }) => validate_config(&paths),
+        Local::Operator(OperatorCommand::Simulate(fleet)) => fleet.run().map(|()| ExitCode::SUCCESS),
         Local::Keeper { folder } => Ok(troupe_drivers::keeper::main(&folder)),
     })
 }

@@ -59,7 +59,10 @@ impl Simulate {
     /// Returns only if it cannot go on.
     pub fn run(self) -> anyhow::Result<()> {
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        anyhow::ensure!(u64::from(self.nodes) + SPARE_FILES <= most, "each node needs an open file, and the limit is {most}");
+        anyhow::ensure!(
+            u64::from(self.nodes) + SPARE_FILES <= most,
+            "each node needs an open file, and the limit is {most}"
+        );
         setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
         let fleet = Fleet {
             dialer: Dialer { network: Arc::new(Tcp), region: self.region.clone() },

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use crate::api::Api;
 use crate::job;
+use crate::monitor::Follow;
 use crate::show::{Detail, Fields, Table};
 
 #[derive(clap::Subcommand)]
@@ -21,6 +22,8 @@ pub enum Command {
     Restart(Restart),
     /// Show an allocation and its tasks
     Status(status::Status),
+    /// Stop an allocation, and have it replaced
+    Stop(Stop),
 }
 
 impl Command {
@@ -30,7 +33,33 @@ impl Command {
             Self::Logs(logs) => logs.run(api),
             Self::Restart(restart) => restart.run(api),
             Self::Status(status) => status.run(api),
+            Self::Stop(stop) => stop.run(api),
         }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Stop {
+    /// Do not wait out any shutdown_delay
+    #[arg(long)]
+    no_shutdown_delay: bool,
+    #[command(flatten)]
+    follow: Follow,
+    /// Its ID, or the start of it
+    allocation: String,
+}
+
+impl Stop {
+    fn run(self, api: &Api) -> Result<()> {
+        let id = api.find_id("allocation", "/v1/allocations", &self.allocation)?;
+        let request =
+            api.at(format_args!("/v1/allocation/{id}/stop")).with("no_shutdown_delay", self.no_shutdown_delay);
+        let reply = request.put(&Value::Null).context("Error stopping allocation")?;
+        if self.follow.detach {
+            println!("{}", reply.text("EvalID"));
+            return Ok(());
+        }
+        self.follow.reply(api, &reply, "Allocation stopped")
     }
 }
 

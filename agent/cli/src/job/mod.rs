@@ -40,6 +40,8 @@ pub enum Command {
     Periodic(launch::Periodic),
     /// Show what running a job file would change. Exits with 1 if allocations would come or go, and 255 on an error
     Plan(plan::Plan),
+    /// Accept the canaries of a job's latest deployment
+    Promote(crate::deployment::PromoteJob),
     /// Restart or replace a job's allocations, batch by batch
     Restart(restart::Restart),
     /// Run an earlier version again
@@ -75,6 +77,7 @@ impl Command {
             Self::Inspect(command) => command.run(api),
             Self::Periodic(command) => command.run(api),
             Self::Plan(command) => command.run(api),
+            Self::Promote(command) => command.run(api),
             Self::Restart(command) => command.run(api),
             Self::Revert(command) => command.run(api),
             Self::Run(command) => command.run(api),

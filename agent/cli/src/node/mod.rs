@@ -1,5 +1,8 @@
 //! `node`.
 
+mod drain;
+mod meta;
+mod pool;
 pub mod status;
 
 use anyhow::{Context, Result, bail};
@@ -9,6 +12,16 @@ use crate::show::Fields;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Move all work off a node, and follow that
+    Drain(drain::Drain),
+    /// Say whether a node takes new work
+    Eligibility(drain::Eligibility),
+    /// Look at and change a node's metadata
+    #[command(subcommand)]
+    Meta(meta::Command),
+    /// Look at and change node pools
+    #[command(subcommand)]
+    Pool(pool::Command),
     /// List the nodes, or show one
     Status(status::Status),
 }
@@ -16,6 +29,10 @@ pub enum Command {
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
+            Self::Drain(drain) => drain.run(api),
+            Self::Eligibility(eligibility) => eligibility.run(api),
+            Self::Meta(command) => command.run(api),
+            Self::Pool(command) => command.run(api),
             Self::Status(status) => status.run(api),
         }
     }
