@@ -6,3 +6,4 @@ mod cluster;
 mod reports;
 mod safety;
 mod signals;
+mod tls;
