@@ -109,6 +109,11 @@ impl Cluster {
         self.slots.get(&node).copied()
     }
 
+    /// Has blocked work try this node again.
+    pub fn open(&mut self, slot: Slot) {
+        self.opened.insert(self[slot].node.id());
+    }
+
     /// The nodes that take work and may have gained room since the last call.
     pub fn take_opened(&mut self) -> Vec<Slot> {
         let opened = std::mem::take(&mut self.opened).into_iter().filter_map(|node| self.slot_of(node));
@@ -149,7 +154,7 @@ impl Cluster {
         let slot = self.slot_of(alloc.node_id).filter(|_| self.holds(alloc))?;
         self.released.insert(alloc.id);
         self.tentative.insert(slot);
-        self.opened.insert(alloc.node_id);
+        self.open(slot);
         self.entries[slot].load.remove(Claim::of(alloc));
         Some(slot)
     }

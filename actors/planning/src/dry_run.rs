@@ -13,7 +13,7 @@ use crate::reconcile::{Inputs, plan_job};
 
 #[derive(Debug)]
 pub struct DryRun {
-    /// By group, for the whole of the update and not only its first wave.
+    /// By group. Of a rolling update, this is the first wave.
     pub updates: BTreeMap<String, GroupUpdates>,
     /// Why the groups that could not be placed in full could not.
     pub failed: BTreeMap<String, PlacementMetrics>,

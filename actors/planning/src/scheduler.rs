@@ -16,8 +16,12 @@ use crate::reconcile::{Inputs, plan_job};
 /// that no entry of the log is large or takes long to apply.
 const BATCH_CHANGES: usize = 4096;
 
-/// The order in which jobs are planned: by priority, and then by how long they have waited.
-type Turn = (Reverse<u32>, Index, JobKey);
+/// The order in which evaluations are taken: by priority, and then by how long they have waited.
+type Turn = (Reverse<u32>, Index, EvalId);
+
+fn turn(eval: &Evaluation) -> Turn {
+    (Reverse(eval.priority), eval.stamps.create_index, eval.id)
+}
 
 #[derive(Default)]
 pub struct Scheduler {
@@ -25,9 +29,7 @@ pub struct Scheduler {
     cluster: Cluster,
     /// Pending evaluations, by when they are due.
     pending: BTreeMap<(Timestamp, EvalId), Arc<Evaluation>>,
-    blocked: BTreeMap<EvalId, Blocked>,
-    /// Blocked evaluations that may fare better now.
-    hopeful: BTreeSet<EvalId>,
+    blocked: BTreeMap<Turn, Blocked>,
 }
 
 struct Blocked {
@@ -41,25 +43,27 @@ impl Scheduler {
     /// or that never will, before asking for another.
     pub fn plan(&mut self, state: Arc<State>, now: Timestamp, rng: &mut StdRng) -> Option<Plans> {
         self.follow(state);
-        let state = self.state.clone();
+        let Self { state, cluster, pending, blocked } = self;
         if state.scheduler_config().paused {
             return None;
         }
-        let opened = self.cluster.take_opened();
-        let hopeful = self.blocked.iter().filter(|(_, blocked)| blocked.may_fit(&opened, &self.cluster));
-        self.hopeful.extend(hopeful.map(|(&id, _)| id));
-
-        let due = self.pending.range(..=(now, EvalId::MAX)).map(|(_, eval)| eval);
-        let evals = due.chain(self.hopeful.iter().map(|id| &self.blocked[id].eval));
-        let turns: BTreeSet<Turn> =
-            evals.map(|it| (Reverse(it.priority), it.stamps.create_index, it.job.clone())).collect();
+        let opened = cluster.take_opened();
+        let due = pending.range(..=(now, EvalId::MAX)).map(|(_, eval)| (eval, None));
+        let hopeful = blocked.values().take_while(|_| !opened.is_empty()).map(|it| (&it.eval, Some(it)));
+        let mut queue: Vec<_> = hopeful.chain(due).collect();
+        queue.sort_by_key(|(eval, _)| turn(eval));
 
         let (mut plans, mut changes, mut planned) = (Vec::new(), 0, BTreeSet::new());
-        for (.., job) in &turns {
+        for (eval, blocked) in queue {
             if changes >= BATCH_CHANGES {
+                opened.iter().for_each(|&slot| cluster.open(slot));
                 break;
             }
-            if let Some(plan) = planned.insert(job).then(|| self.plan_one(&state, job, now, rng)).flatten() {
+            // Those ahead of it in the queue may have taken the room.
+            if blocked.is_some_and(|blocked| !blocked.may_fit(&opened, cluster)) || !planned.insert(&eval.job) {
+                continue;
+            }
+            if let Some(plan) = answer(Inputs { state, cluster, now, rng, allowance: BATCH_CHANGES }, &eval.job) {
                 let updates: usize = plan.groups.values().map(|it| it.placements.len() + it.in_place.len()).sum();
                 changes += plan.evals.len() + plan.stops.len() + updates;
                 plans.push(plan);
@@ -80,47 +84,41 @@ impl Scheduler {
         for change in state.evals.diff(&earlier.evals) {
             if let Some(old) = change.old {
                 self.pending.remove(&due(old));
-                self.blocked.remove(&old.id);
-                self.hopeful.remove(&old.id);
+                self.blocked.remove(&turn(old));
             }
-            match change.new {
-                Some(eval) if eval.status == EvalStatus::Pending => _ = self.pending.insert(due(eval), eval.clone()),
-                Some(eval) if eval.status == EvalStatus::Blocked => {
-                    _ = self.blocked.insert(eval.id, Blocked::new(eval, &state))
-                }
+            match change.new.map(|eval| (eval, eval.status)) {
+                Some((eval, EvalStatus::Pending)) => _ = self.pending.insert(due(eval), eval.clone()),
+                Some((eval, EvalStatus::Blocked)) => _ = self.blocked.insert(turn(eval), Blocked::new(eval, &state)),
                 _ => {}
             }
         }
+        // Preemption may be allowed now.
         if state.scheduler.index() != earlier.scheduler.index() {
-            self.hopeful.extend(self.blocked.keys());
+            self.blocked.values_mut().for_each(|blocked| *blocked = Blocked::new(&blocked.eval, &state));
+            (0..state.nodes.len()).for_each(|slot| self.cluster.open(slot));
         }
     }
+}
 
-    /// `None` if the job is as blocked as it was.
-    fn plan_one(&mut self, state: &State, job: &JobKey, now: Timestamp, rng: &mut StdRng) -> Option<Plan> {
-        let open = state.evals.about(Subject::Job(job.clone())).filter(|eval| eval.status.is_open());
-        let mut evals: Vec<_> = open.filter(|eval| eval.wait_until.is_none_or(|until| until.0 <= now)).collect();
-        // Whoever submitted the job is watching their own evaluation for its allocations.
-        let was_submitted = |eval: &Evaluation| matches!(eval.triggered_by, Trigger::JobRegister | Trigger::JobScaling);
-        let is_blocked = |eval: &Evaluation| eval.status == EvalStatus::Blocked;
-        evals.sort_by_key(|eval| (is_blocked(eval), !was_submitted(eval), Reverse(eval.stamps.create_index)));
-        let retry = evals.iter().any(|eval| matches!(eval.triggered_by, Trigger::JobRegister | Trigger::NodeUpdate));
+/// One plan for all of a job's evaluations that are due or blocked. `None` if the job is as blocked as it was.
+fn answer(inputs: Inputs, job: &JobKey) -> Option<Plan> {
+    let open = inputs.state.evals.about(Subject::Job(job.clone())).filter(|eval| eval.status.is_open());
+    let mut evals: Vec<_> = open.filter(|eval| eval.wait_until.is_none_or(|until| until.0 <= inputs.now)).collect();
+    // Whoever submitted the job is watching their own evaluation for its allocations.
+    let was_submitted = |eval: &Evaluation| matches!(eval.triggered_by, Trigger::JobRegister | Trigger::JobScaling);
+    let is_blocked = |eval: &Evaluation| eval.status == EvalStatus::Blocked;
+    evals.sort_by_key(|eval| (is_blocked(eval), !was_submitted(eval), Reverse(eval.stamps.create_index)));
+    let retry = evals.iter().any(|eval| matches!(eval.triggered_by, Trigger::JobRegister | Trigger::NodeUpdate));
 
-        let (plan, _) =
-            plan_job(Inputs { state, cluster: &mut self.cluster, now, rng, allowance: BATCH_CHANGES }, job, retry);
-        if evals.iter().all(|eval| is_blocked(eval)) && plan.is_idle() && plan.is_blocked() {
-            evals.iter().for_each(|eval| _ = self.hopeful.remove(&eval.id));
-            return None;
-        }
-        Some(Plan { evals: evals.iter().map(|eval| eval.id).collect(), ..plan })
-    }
+    let (plan, _) = plan_job(inputs, job, retry);
+    let is_news = !(evals.iter().all(|eval| is_blocked(eval)) && plan.is_idle() && plan.is_blocked());
+    is_news.then(|| Plan { evals: evals.iter().map(|eval| eval.id).collect(), ..plan })
 }
 
 impl Blocked {
     fn new(eval: &Arc<Evaluation>, state: &State) -> Self {
         let job = state.job(&eval.job);
-        let groups =
-            job.iter().flat_map(|job| &job.groups).filter(|group| eval.failed_groups.contains_key(&group.name));
+        let groups = job.iter().flat_map(|job| &job.groups).filter(|it| eval.failed_groups.contains_key(&it.name));
         // A job that evicts, or that frees room by replacing its own allocations, may fit where there is no room.
         let makes_room = job.is_none_or(|job| job.version > 0 || state.scheduler_config().preemption.allows(job.kind));
         let sizes = if makes_room { vec![Capacity::default()] } else { groups.map(Capacity::of_group).collect() };
@@ -128,7 +126,7 @@ impl Blocked {
     }
 
     fn may_fit(&self, opened: &[Slot], cluster: &Cluster) -> bool {
-        let has_room = |slot: Slot, size| cluster[slot].load.lacks(&cluster[slot].node.info, size).is_none();
-        opened.iter().any(|&slot| self.sizes.iter().any(|&size| has_room(slot, size)))
+        let has_room = |slot: Slot, size| (cluster[slot].load.used + size).exceeds(cluster[slot].room).is_none();
+        opened.iter().any(|&slot| self.sizes.iter().any(|&size| size == Capacity::default() || has_room(slot, size)))
     }
 }

@@ -5,5 +5,6 @@ pub mod harness;
 mod cluster;
 mod reports;
 mod safety;
+mod scheduling;
 mod signals;
 mod tls;

@@ -129,3 +129,27 @@ fn a_sighup_during_the_start_is_neither_fatal_nor_lost() {
         assert!(agent.stop(Signal::SIGTERM).success());
     }
 }
+
+#[test]
+fn a_broken_system_version_reaches_one_node_and_is_reverted_every_time() {
+    let cluster = Cluster::start(1, 3, "");
+    let (server, starts) = (&cluster.servers[0], cluster.servers[0].path("starts"));
+    let job = |version: &str, then: &str| {
+        let task = shell_task("t", &format!("echo {version} >> {}; {then}", starts.display()), "");
+        format!(
+            "job \"proxy\" {{\n type = \"system\"\n update {{\n auto_revert = true\n min_healthy_time = \"1s\"\n }}\n\
+             group \"g\" {{\n restart {{\n attempts = 0\n mode = \"fail\"\n }}\n {task} }}\n}}"
+        )
+    };
+    let run = |text: String| server.cli(&["job", "run", "-"], &text).status.code();
+    until_equal(|| items(&server.get("/v1/nodes")).len(), 3);
+    assert_eq!(run(job("good", "exec sleep 600")), Some(0));
+
+    for broken in ["first", "second"] {
+        assert_eq!(run(job(broken, "exit 1")), Some(1));
+        assert_eq!(server.get("/v1/job/proxy/deployment")["Status"], "successful");
+    }
+
+    assert_eq!(lines(&starts), ["good", "good", "good", "first", "good", "second", "good"]);
+    server.allocs("proxy", "running", 3);
+}

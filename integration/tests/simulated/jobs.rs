@@ -12,7 +12,7 @@ use troupe_state::jobs::JobCommand;
 use troupe_supervision::ActorInfo;
 
 /// A service with a check on its group and one on its task. Another `version` replaces the allocations.
-fn web(name: &str, count: usize, version: u32) -> String {
+pub fn web(name: &str, count: usize, version: u32) -> String {
     let service = |level: &str| {
         format!(
             "service {{\n name = \"{name}-{level}\"\n provider = \"nomad\"\n port = \"http\"\n\

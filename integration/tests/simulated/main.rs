@@ -2,3 +2,4 @@
 
 mod consensus;
 mod jobs;
+mod rollouts;

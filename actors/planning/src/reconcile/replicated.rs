@@ -174,9 +174,10 @@ fn migrate<'a>(group: &Group<'a>, holders: &mut [Holder<'a>], canaries: &mut [Ho
         let node = state.nodes.get(&holder.alloc.node_id);
         holder.condition == Condition::Holds && node.is_some_and(|node| node.drain.is_some())
     };
-    // One that has to go anyway needs no good verdict to count, or an unhealthy service could never be drained.
-    let serves =
-        |holder: &&Holder| holder.condition == Condition::Holds && holder.alloc.is_healthy() || is_draining(holder);
+    // A bad verdict counts too: `healthy_deadline` bounds the wait, so that an unwell service cannot hold a node.
+    let serves = |holder: &&Holder| {
+        holder.condition == Condition::Holds && (holder.alloc.health.is_some() || is_draining(holder))
+    };
     let down = (group.spec.count as usize).saturating_sub(holders.iter().filter(serves).count());
     let allowed = (policy.max_parallel as usize).saturating_sub(down);
 
