@@ -115,6 +115,11 @@ impl Client {
         self.node.known_servers.lock().clone()
     }
 
+    /// These are tried, besides those of the config, until a server gives its own list.
+    pub fn set_known_servers(&self, servers: Vec<String>) {
+        *self.node.known_servers.lock() = servers;
+    }
+
     /// The metadata from the config, and what has been set over it.
     pub fn meta(&self) -> (BTreeMap<String, String>, DynamicMeta) {
         (self.node.settings.borrow().node.meta.clone(), self.node.meta.borrow().clone())

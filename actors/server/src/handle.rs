@@ -1,6 +1,6 @@
 //! The server as the rest of the agent sees it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +10,8 @@ use futures_util::future::select_ok;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
-use troupe_model::{Member, NodeId, ServerId, Stored};
+use troupe_model::{AutopilotConfig, Member, NodeId, ServerId, Stored};
+use troupe_state::cluster::Suffrage;
 use troupe_state::disk::Disk;
 use troupe_state::{Applied, Command, Refusal, State, Store, Topic};
 use troupe_supervision::Address;
@@ -18,7 +19,7 @@ use troupe_transport::{Dialer, MAX_FRAME, Stream};
 use troupe_wire::peer::PeerMessage;
 use troupe_wire::{Caller, Purpose};
 
-use crate::consensus::{Event, Proposal, Raft};
+use crate::consensus::{Event, Health, Proposal, Raft};
 use crate::discovery::{self, Acquaintances};
 use crate::leader::Heartbeats;
 use crate::links::{Links, Switchboard};
@@ -146,7 +147,7 @@ impl Server {
             let (reply, committed) = oneshot::channel();
             self.raft().send(Event::Read(reply)).await.ok()?;
             let committed = committed.await.ok()?;
-            let has_it = |state: &Arc<State>| (state.index >= committed).then(|| state.clone());
+            let has_it = |state: &Arc<State>| (state.log_index >= committed).then(|| state.clone());
             Some(self.store().until([Topic::ANYTHING], has_it).await)
         })
         .await
@@ -178,18 +179,44 @@ impl Server {
     }
 
     /// Has this server taken out of the cluster, so that the others' quorum no longer counts it. The last one stays.
-    pub async fn leave(&self) -> Result<(), Unavailable> {
-        let me = self.member().id;
+    pub async fn leave(&self) -> Result<(), WriteError> {
         self.shared.is_leaving.store(true, Ordering::Relaxed);
-        let is_needed = |state: Arc<State>| state.servers.len() > 1 && state.servers.get(&me).is_some();
+        if self.store().snapshot().servers.len() > 1 { self.remove(self.member().id).await } else { Ok(()) }
+    }
+
+    /// Takes a server out of the cluster. If it is still running, it will ask to be let in again.
+    pub async fn remove(&self, server: ServerId) -> Result<(), WriteError> {
+        if self.store().snapshot().servers.iter().all(|it| it.member.id == server || it.suffrage != Suffrage::Voter) {
+            return Err(Refusal::Invalid("the only server that votes cannot be removed".to_owned()).into());
+        }
+        Ok(self.insist(PeerMessage::Dismiss(server), || self.store().snapshot().servers.get(&server).is_none()).await?)
+    }
+
+    pub async fn hand_over(&self, heir: ServerId) -> Result<(), Unavailable> {
+        self.insist(PeerMessage::HandOver(heir), || self.status().leader == Some(heir)).await
+    }
+
+    /// Asks whichever server leads, again and again, until it is done.
+    async fn insist(&self, request: PeerMessage, is_done: impl Fn() -> bool) -> Result<(), Unavailable> {
         self.in_time(async {
-            while is_needed(self.store().snapshot()) {
-                self.raft().send(Event::ForLeader(PeerMessage::Dismiss(me))).await.ok()?;
-                tokio::time::sleep(Duration::from_millis(100)).await;
+            while !is_done() {
+                self.raft().send(Event::ForLeader(request.clone())).await.ok()?;
+                tokio::time::sleep(Duration::from_millis(50)).await;
             }
             Some(())
         })
         .await
+    }
+
+    /// Only the leader knows.
+    pub async fn health(&self) -> Result<BTreeMap<ServerId, Health>, Unavailable> {
+        let (reply, health) = oneshot::channel();
+        self.in_time(async { self.raft().send(Event::Health(reply)).await.ok().and(health.await.ok()) }).await
+    }
+
+    /// What an operator has set through the API, or else this server's own config.
+    pub fn autopilot<'a>(&'a self, state: &'a State) -> &'a AutopilotConfig {
+        state.autopilot.get(&()).map_or(&self.settings().autopilot, |config| config)
     }
 
     /// A connection to another server's HTTP API.

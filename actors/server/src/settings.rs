@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use troupe_model::{Member, SchedulerConfig};
+use troupe_model::{AutopilotConfig, Member, SchedulerConfig};
 use troupe_state::disk::Disk;
 use troupe_transport::tls::Credentials;
 use troupe_transport::{Handover, Listener, Network};
@@ -13,6 +13,8 @@ pub struct Settings {
     pub joining: Joining,
     pub heartbeats: HeartbeatTimes,
     pub compaction: Compaction,
+    /// In force until an operator sets another.
+    pub autopilot: AutopilotConfig,
     /// In force until an operator sets others.
     pub scheduler: SchedulerConfig,
     /// The most connections from one address that have yet to say what they are for. Those that have are not counted,

@@ -30,11 +30,13 @@ pub async fn way_to(place: Place, request: &mut Request) -> Result<Option<Stream
     }
     let request = &*request;
     let client = request.api.client.as_ref();
-    let (node_id, server_id) = (request.param("node_id"), request.param("server_id"));
+    let (node_id, server_id) =
+        (request.param("node_id"), if place == Place::Leader { Some("leader") } else { request.param("server_id") });
     let is_this_node = || node_id.is_none_or(|id| client.is_some_and(|client| id.parse() == Ok(client.node_id())));
     let is_surely_here = match place {
         Place::Here => true,
         Place::Server => request.api.server.is_some(),
+        Place::Leader => request.api.server.as_ref().is_some_and(|server| server.status().leading.is_some()),
         Place::AllocNode => client.is_some_and(|client| request.alloc_id().is_ok_and(|id| client.has_alloc(id))),
         Place::Node => is_this_node(),
         Place::NamedAgent if node_id.is_some() && server_id.is_some() => {
@@ -54,7 +56,10 @@ pub async fn way_to(place: Place, request: &mut Request) -> Result<Option<Stream
         let reached = request.client()?.reach_server().await;
         return reached.map(Some).map_err(|error| ApiError::internal(format!("No servers: {error}")));
     };
-    if let (Place::NamedAgent, Some(name)) = (place, server_id) {
+    if place == Place::Leader {
+        server.await_leader().await?;
+    }
+    if let (Place::NamedAgent | Place::Leader, Some(name)) = (place, server_id) {
         let member = named_server(server, name)?;
         let is_other = member.id != server.member().id;
         return if is_other { server.reach_server(&member).await.map(Some).map_err(unreachable) } else { Ok(None) };

@@ -19,7 +19,6 @@ use troupe_state::{Applied, Command};
 use crate::Api;
 use crate::error::{ApiError, Reply};
 
-const MAX_BODY: usize = 16 << 20;
 const BODY_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Request {
@@ -31,13 +30,14 @@ pub struct Request {
     pub payload: Option<Payload>,
     /// Once it is read.
     body: Bytes,
+    body_limit: usize,
     query: Vec<(String, String)>,
 }
 
 impl Request {
-    pub fn new(api: Arc<Api>, http: HttpRequest, name: String, payload: Payload) -> Self {
+    pub fn new(api: Arc<Api>, http: HttpRequest, name: String, payload: Payload, body_limit: usize) -> Self {
         let query = form_urlencoded::parse(http.query_string().as_bytes()).into_owned().collect();
-        Self { api, http, name, payload: Some(payload), body: Bytes::new(), query }
+        Self { api, http, name, payload: Some(payload), body: Bytes::new(), body_limit, query }
     }
 
     /// For routes that are answered on a server.
@@ -118,14 +118,15 @@ impl Request {
     }
 
     pub async fn bytes(&mut self) -> Result<Bytes, ApiError> {
+        let limit = self.body_limit;
         let too_large =
-            || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB", MAX_BODY >> 20));
+            || ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body is over {} MiB", limit >> 20));
         let announced = self.http.headers().get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());
-        if announced.is_some_and(|length: usize| length > MAX_BODY) {
+        if announced.is_some_and(|length: usize| length > limit) {
             return Err(too_large());
         }
         let Some(payload) = self.payload.take() else { return Ok(self.body.clone()) };
-        let read = tokio::time::timeout(BODY_PATIENCE, payload.to_bytes_limited(MAX_BODY)).await;
+        let read = tokio::time::timeout(BODY_PATIENCE, payload.to_bytes_limited(limit)).await;
         let read = read.map_err(|_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time"))?;
         self.body = read.map_err(|_| too_large())?.map_err(ApiError::bad_request)?;
         Ok(self.body.clone())

@@ -11,6 +11,8 @@ use futures_util::future::LocalBoxFuture;
 use crate::error::{ApiError, Reply};
 use crate::request::Request;
 
+const USUAL_BODY_LIMIT: usize = 16 << 20;
+
 static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(crate::routes::all);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -26,6 +28,8 @@ enum Verb {
 pub enum Place {
     /// Any server. It is the default.
     Server,
+    /// The server that leads.
+    Leader,
     /// The agent that was asked.
     Here,
     /// The client that has the allocation whose id stands for `*`.
@@ -44,6 +48,8 @@ pub struct Route {
     /// What follows the `*`, if there is one.
     after: Option<&'static str>,
     pub place: Place,
+    /// In bytes.
+    pub body_limit: usize,
     pub handler: Handler,
 }
 
@@ -59,11 +65,15 @@ verbs!(get: Get, put: Put, delete: Delete);
 impl Route {
     fn new(verb: Verb, pattern: &'static str, handler: Handler) -> Self {
         let (before, after) = pattern.split_once('*').map_or((pattern, None), |(before, after)| (before, Some(after)));
-        Self { verb, before, after, place: Place::Server, handler }
+        Self { verb, before, after, place: Place::Server, body_limit: USUAL_BODY_LIMIT, handler }
     }
 
     pub fn at(self, place: Place) -> Self {
         Self { place, ..self }
+    }
+
+    pub fn taking(self, body_limit: usize) -> Self {
+        Self { body_limit, ..self }
     }
 
     /// What the `*` stands for in `path`, if the pattern fits.

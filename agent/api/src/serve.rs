@@ -89,7 +89,7 @@ async fn respond(api: Arc<Api>, http: HttpRequest, payload: web::Payload) -> Htt
 async fn dispatch(api: Arc<Api>, http: HttpRequest, payload: web::Payload) -> Reply {
     let (route, name) = router::find(http.method(), http.uri().path())?;
     let name = percent_decode_str(name).decode_utf8().map_err(|_| ApiError::bad_request("the path is not UTF-8"))?;
-    let mut request = Request::new(api, http.clone(), name.into_owned(), payload);
+    let mut request = Request::new(api, http.clone(), name.into_owned(), payload, route.body_limit);
     origin::check(&request)?;
     if let Some(region) = request.param("region").filter(|&region| region != request.api.config().region) {
         return Err(ApiError::bad_request(format!("No path to region {region:?}: Troupe serves one region")));

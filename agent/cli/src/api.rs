@@ -130,7 +130,11 @@ impl Request<'_> {
     }
 
     pub fn put(&self, body: &Value) -> Result<Value> {
-        json(self.send(Method::PUT, serde_json::to_vec(body)?)?)
+        self.put_bytes(serde_json::to_vec(body)?)
+    }
+
+    pub fn put_bytes(&self, body: Vec<u8>) -> Result<Value> {
+        json(self.send(Method::PUT, body)?)
     }
 
     pub fn delete(&self) -> Result<Value> {

@@ -15,6 +15,8 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Take a dead server out of the cluster
+    ForceLeave { name: String },
     /// Have this server join others
     Join {
         #[arg(required = true, value_name = "ADDRESS")]
@@ -29,6 +31,12 @@ impl Command {
                 let members = api.at("/v1/agent/members").get().context("Error querying servers")?["Members"].take();
                 format.show(&members, || list(api, &members, detail))
             }
+            Self::ForceLeave { name } => api
+                .at("/v1/agent/force-leave")
+                .with("node", name)
+                .put(&Value::Null)
+                .map(drop)
+                .context("Error removing the server"),
             Self::Join { addresses } => {
                 let request =
                     addresses.iter().fold(api.at("/v1/agent/join"), |request, it| request.with("address", it));

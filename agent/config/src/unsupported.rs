@@ -51,8 +51,6 @@ const TABLE: &[Entry] = &[
     entry(Notice, "tls", "tls_cipher_suites tls_prefer_server_cipher_suites",
         "Troupe offers only suites with forward secrecy and AEAD"),
     entry(Notice, "limits", "https_handshake_timeout rpc_handshake_timeout", TUNING),
-    entry(Notice, "autopilot", "cleanup_dead_servers last_contact_threshold max_trailing_logs min_quorum \
-        server_stabilization_time", "Troupe has no autopilot"),
     entry(Notice, "autopilot", "enable_redundancy_zones disable_upgrade_migration enable_custom_upgrades", ENTERPRISE),
     entry(Notice, "ui", "enabled show_cli_hints content_security_policy consul vault label", "Troupe has no web UI"),
     entry(Notice, "consul", "name address grpc_address auth token timeout namespace ssl verify_ssl share_ssl ca_file \

@@ -1,6 +1,7 @@
 //! Jobs, allocations, nodes and the other records, with their stored encoding.
 
 mod allocation;
+mod autopilot;
 mod catalog;
 mod deployment;
 mod evaluation;
@@ -19,6 +20,7 @@ mod time;
 mod value;
 
 pub use allocation::*;
+pub use autopilot::AutopilotConfig;
 pub use catalog::ServiceEntry;
 pub use deployment::*;
 pub use evaluation::*;

@@ -21,10 +21,12 @@ pub enum PeerMessage {
     Heard(Vec<NodeId>),
     /// For the leader: this server asks to be a member, or to have its description corrected.
     Admit(Box<Member>),
-    /// For the leader: this server is leaving for good.
+    /// For the leader: take this server out of the cluster.
     Dismiss(ServerId),
+    /// For the leader: let this server lead.
+    HandOver(ServerId),
 }
-stored!(enum PeerMessage { 1: Raft(message), 2: Heard(nodes), 3: Admit(member), 4: Dismiss(server) });
+stored!(enum PeerMessage { 1: Raft(message), 2: Heard(nodes), 3: Admit(member), 4: Dismiss(server), 5: HandOver(heir) });
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum SnapshotPart {

@@ -1,6 +1,6 @@
 //! The cluster's identity, and its servers.
 
-use troupe_model::{ClusterId, Member, ServerId, Stamps, named, stored};
+use troupe_model::{AutopilotConfig, ClusterId, Index, Member, ServerId, Stamps, named, stored};
 
 use crate::command::Transaction;
 use crate::table::stamped;
@@ -10,9 +10,11 @@ use crate::{Record, Refusal, State};
 pub struct Cluster {
     /// Keeps the servers of two clusters from taking each other for peers.
     pub id: ClusterId,
+    /// How far the state's indexes are ahead of the log's.
+    pub index_offset: Index,
     pub stamps: Stamps,
 }
-stored!(Cluster { 1: id, 2: stamps });
+stored!(Cluster { 1: id, 2: stamps, 3: index_offset });
 
 impl Record for Cluster {
     type Key = ();
@@ -43,14 +45,34 @@ named! {
     pub enum Suffrage { 1: Learner = "learner", 2: Voter = "voter" }
 }
 
-/// These change raft's configuration too, so only the raft actor proposes them.
+impl Record for AutopilotConfig {
+    type Key = ();
+    stamped!();
+
+    fn key(&self) {}
+}
+
+/// Those that change the servers change raft's configuration too, so only the raft actor issues them.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ClusterCommand {
-    Found { founders: Vec<Member> },
-    SetServer { member: Box<Member>, suffrage: Suffrage },
+    Found {
+        founders: Vec<Member>,
+    },
+    SetServer {
+        member: Box<Member>,
+        suffrage: Suffrage,
+    },
     RemoveServer(ServerId),
+    /// Replaces all the servers. Of those already known, only the address and the vote are taken.
+    Recover {
+        servers: Vec<Server>,
+    },
+    SetAutopilot {
+        config: AutopilotConfig,
+        check_index: Option<Index>,
+    },
 }
-stored!(enum ClusterCommand { 1: Found { founders }, 2: SetServer { member, suffrage }, 3: RemoveServer(id) });
+stored!(enum ClusterCommand { 1: Found { founders }, 2: SetServer { member, suffrage }, 3: RemoveServer(id), 4: Recover { servers }, 5: SetAutopilot { config, check_index } });
 
 impl ClusterCommand {
     pub(crate) fn apply(self, tx: &mut Transaction<'_>) -> Result<(), Refusal> {
@@ -63,12 +85,33 @@ impl ClusterCommand {
             }
             Self::SetServer { member, suffrage } => tx.state.servers.put(server(*member, suffrage), tx.at),
             Self::RemoveServer(id) => drop(tx.state.servers.remove(&id, tx.at)),
+            Self::Recover { servers } => {
+                let known = std::mem::take(&mut tx.state.servers);
+                for Server { member, suffrage, .. } in servers {
+                    let described = known.get(&member.id).map_or(&member, |known| &known.member).clone();
+                    tx.state
+                        .servers
+                        .put(server(Member { rpc_address: member.rpc_address, ..described }, suffrage), tx.at);
+                }
+            }
+            Self::SetAutopilot { config, check_index } => {
+                let index = tx.state.autopilot.get(&()).map_or(0, |config| config.stamps.modify_index);
+                if check_index.is_some_and(|expected| expected != index) {
+                    return Err(Refusal::Conflict(format!("the autopilot's config was last changed at {index}")));
+                }
+                tx.state.autopilot.put(config, tx.at);
+            }
         }
         Ok(())
     }
 }
 
 impl State {
+    pub(crate) fn reach(&mut self, log_index: Index) {
+        self.log_index = log_index;
+        self.index = log_index.saturating_add(self.cluster.get(&()).map_or(0, |cluster| cluster.index_offset));
+    }
+
     /// `None` on a server that has not yet founded or joined a cluster.
     pub fn cluster_id(&self) -> Option<ClusterId> {
         self.cluster.get(&()).map(|cluster| cluster.id)

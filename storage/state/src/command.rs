@@ -6,6 +6,7 @@ use troupe_model::{EvalId, Id, Index, JobKey, Timestamp, stored};
 
 use crate::State;
 use crate::allocs::AllocCommand;
+use crate::backup::BackupCommand;
 use crate::cluster::ClusterCommand;
 use crate::deployments::DeploymentCommand;
 use crate::jobs::JobCommand;
@@ -32,12 +33,13 @@ pub enum Command {
     Node(NodeCommand),
     Alloc(AllocCommand),
     Variable(VariableCommand),
+    Backup(BackupCommand),
     Plans(Plans),
     Deployment(DeploymentCommand),
     Scheduling(SchedulingCommand),
 }
 stored!(enum Command {
-    1: Nothing, 2: Cluster(it), 3: Job(it), 4: Node(it), 5: Alloc(it), 6: Variable(it), 7: Plans(it), 8: Deployment(it),
+    1: Nothing, 2: Cluster(it), 3: Job(it), 4: Node(it), 5: Alloc(it), 6: Variable(it), 30: Backup(it), 7: Plans(it), 8: Deployment(it),
     9: Scheduling(it),
 });
 
@@ -89,9 +91,9 @@ impl Transaction<'_> {
 }
 
 impl State {
-    pub fn apply(&mut self, index: Index, entry: Entry) -> Outcome {
-        self.index = index;
-        let (at, seed) = (Moment { index, time: entry.time }, u128::from_be_bytes(entry.seed));
+    pub fn apply(&mut self, log_index: Index, entry: Entry) -> Outcome {
+        self.reach(log_index);
+        let (at, seed) = (Moment { index: self.index, time: entry.time }, u128::from_be_bytes(entry.seed));
         let mut tx = Transaction { state: self, at, seed, touched: BTreeSet::new(), new_evals: Vec::new() };
         match entry.command {
             Command::Nothing => Ok(()),
@@ -99,12 +101,13 @@ impl State {
             Command::Job(command) => command.apply(&mut tx),
             Command::Node(command) => command.apply(&mut tx),
             Command::Alloc(command) => command.apply(&mut tx),
+            Command::Backup(command) => command.apply(&mut tx),
             Command::Variable(command) => command.apply(&mut tx),
             Command::Plans(command) => command.apply(&mut tx),
             Command::Deployment(command) => command.apply(&mut tx),
             Command::Scheduling(command) => command.apply(&mut tx),
         }?;
         tx.settle_job_statuses();
-        Ok(Applied { index, evals: tx.new_evals })
+        Ok(Applied { index: tx.at.index, evals: tx.new_evals })
     }
 }

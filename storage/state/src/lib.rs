@@ -4,6 +4,7 @@
 //! [`State`] is cheap to clone, and readers take one from the [`Store`] without ever blocking the writer.
 
 pub mod allocs;
+pub mod backup;
 pub mod cluster;
 mod command;
 pub mod deployments;

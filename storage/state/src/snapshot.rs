@@ -36,8 +36,8 @@ impl Restore {
         Ok(())
     }
 
-    pub fn finish(mut self, index: Index) -> State {
-        self.state.restored(index);
+    pub fn finish(mut self, log_index: Index) -> State {
+        self.state.restored(log_index);
         self.state
     }
 }

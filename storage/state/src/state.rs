@@ -2,9 +2,11 @@
 
 use troupe_model::stored::{Reader, Writer};
 use troupe_model::{
-    Allocation, DecodeError, Deployment, Evaluation, Index, Node, NodePool, SchedulerConfig, ServiceEntry, Stored,
+    Allocation, AutopilotConfig, DecodeError, Deployment, Evaluation, Index, Node, NodePool, SchedulerConfig,
+    ServiceEntry, Stored,
 };
 
+use crate::backup::Staged;
 use crate::cluster::{Cluster, Server};
 use crate::jobs::{JobHead, JobVersion};
 use crate::loads::NodeLoad;
@@ -24,6 +26,8 @@ macro_rules! tables {
         #[derive(Clone, Default)]
         pub struct State {
             /// The last entry that was applied.
+            pub log_index: Index,
+            /// That entry's number as records and the API have it. It is ahead of the log's after a restore.
             pub index: Index,
             $($(#[$about])* pub $name: Table<$record>,)*
         }
@@ -51,9 +55,14 @@ macro_rules! tables {
                 Ok(())
             }
 
-            pub(crate) fn restored(&mut self, index: Index) {
-                self.index = index;
-                $(self.$name.restored(index);)*
+            pub(crate) fn restored(&mut self, log_index: Index) {
+                self.reach(log_index);
+                $(self.$name.restored(self.index);)*
+            }
+
+            /// Each table's name and how many rows it has.
+            pub fn sizes(&self) -> Vec<(&'static str, usize)> {
+                vec![$((stringify!($name), self.$name.len())),*]
             }
 
             /// Calls `each` with every topic that differs from an earlier state, perhaps more than once.
@@ -86,4 +95,7 @@ tables! {
     15: node_pools: NodePool,
     /// One row, once anything is set.
     16: scheduler: SchedulerConfig,
+    /// One row, once an operator has set it.
+    30: autopilot: AutopilotConfig,
+    31: staged: Staged,
 }

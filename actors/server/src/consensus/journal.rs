@@ -101,9 +101,9 @@ fn read_one<T: Stored + Default>(disk: &dyn Disk, key: &[u8]) -> io::Result<T> {
 
 /// Writes a state's chunks. They count for nothing until [`Batch::adopt`] follows.
 pub fn write_chunks(disk: &dyn Disk, state: &State, term: u64) -> io::Result<Saved> {
-    let mut saved = Saved { at: Position { index: state.index, term }, ..Saved::default() };
+    let mut saved = Saved { at: Position { index: state.log_index, term }, ..Saved::default() };
     for chunk in snapshot::chunks(state) {
-        let name = key(&key(CHUNKS, state.index), saved.chunks);
+        let name = key(&key(CHUNKS, state.log_index), saved.chunks);
         saved.chunks += 1;
         saved.bytes += chunk.len();
         disk.write(vec![Write::Put(name, chunk)], Durability::Buffered)?;
@@ -158,9 +158,20 @@ impl Batch {
             Write::DeleteRange(key(LOG, 0), key(LOG, snapshot.at.index + 1)),
         ]);
     }
+
+    /// Gives the received snapshot, if the batch had one, now that it is safe to use.
+    pub fn write(mut self, disk: &dyn Disk) -> io::Result<Option<(State, Saved)>> {
+        let mut received = None;
+        if let Some((state, term)) = self.received.take() {
+            let saved = write_chunks(disk, &state, term)?;
+            self.adopt(saved);
+            received = Some((state, saved));
+        }
+        disk.write(self.writes, if self.must_sync { Durability::Synced } else { Durability::Buffered })?;
+        Ok(received)
+    }
 }
 
-/// The answer has the received snapshot, if the batch had one, now that it is safe to use.
 impl Message for Batch {
     type Result = io::Result<Option<(State, Saved)>>;
 }
@@ -175,14 +186,7 @@ impl Actor for Journal {
 impl Handler<Batch> for Journal {
     type Result = <Batch as Message>::Result;
 
-    fn handle(&mut self, mut batch: Batch, _: &mut Context<Self>) -> Self::Result {
-        let mut received = None;
-        if let Some((state, term)) = batch.received.take() {
-            let saved = write_chunks(&*self.0, &state, term)?;
-            batch.adopt(saved);
-            received = Some((state, saved));
-        }
-        self.0.write(batch.writes, if batch.must_sync { Durability::Synced } else { Durability::Buffered })?;
-        Ok(received)
+    fn handle(&mut self, batch: Batch, _: &mut Context<Self>) -> Self::Result {
+        batch.write(&*self.0)
     }
 }

@@ -1,11 +1,14 @@
 //! The `raft` actor. It connects the [`Replica`] to the clock, the disk and the other servers.
 
+mod autopilot;
+mod entries;
 mod journal;
 mod log;
 mod membership;
 mod peers;
 mod proposals;
 mod reads;
+mod recovery;
 mod replica;
 pub mod transfer;
 
@@ -17,17 +20,21 @@ use protobuf::Message as _;
 use raft::SnapshotStatus;
 use raft::eraftpb::{Message, MessageType};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 use troupe_model::{Index, Member, ServerId, Timestamp};
 use troupe_state::State;
 use troupe_supervision::{Address, Child, ContextExt, Scope, Spec, Starting};
 use troupe_wire::peer::PeerMessage;
 
+use self::autopilot::Autopilot;
+pub use self::autopilot::Health;
 use self::journal::{Journal, Saved};
 use self::membership::raft_id;
 use self::peers::{Contact, Peers};
 pub use self::proposals::Proposal;
 use self::reads::Reader;
-use self::replica::{Fault, Replica, TICK};
+pub use self::recovery::recover;
+use self::replica::{Replica, TICK};
 use crate::leader::Heard;
 use crate::{Server, Status};
 
@@ -36,9 +43,14 @@ const LONE_TICK: Duration = Duration::from_secs(1);
 /// When the leader has died, the others stand for election this far apart, so that they do not split the vote.
 const TURN: Duration = Duration::from_millis(40);
 
+/// What cannot be read, written or applied. It must stop the server, or its state would differ from the others'.
+pub type Fault = Box<dyn std::error::Error>;
+
 pub enum Event {
     Propose(Proposal),
     Read(Reader),
+    /// Only the leader answers.
+    Health(oneshot::Sender<BTreeMap<ServerId, Health>>),
     /// Begin a new cluster with these servers.
     Found(Vec<Member>),
     /// A server has connected.
@@ -68,8 +80,7 @@ struct Running {
     peers: Peers,
     /// The index of the table of servers that `peers` reflects.
     servers_seen: Index,
-    /// Servers that have asked this leader to be members.
-    applicants: BTreeMap<ServerId, Member>,
+    autopilot: Autopilot,
     snapshotter: Option<Child>,
     flush_is_due: bool,
     /// A new cluster, or one of a single server, has no reason to wait out a timeout before its first election.
@@ -152,7 +163,7 @@ impl Running {
             replica,
             journal,
             servers_seen: 0,
-            applicants: BTreeMap::new(),
+            autopilot: Autopilot::default(),
             snapshotter: None,
             flush_is_due: false,
             is_eager: false,
@@ -167,6 +178,12 @@ impl Running {
         match event {
             Event::Propose(proposal) => self.replica.proposals.add(proposal),
             Event::Read(reader) => self.replica.reads.add(reader),
+            Event::Health(reply) => {
+                self.tend_servers();
+                if self.replica.leading().is_some() {
+                    _ = reply.send(self.autopilot.health.clone());
+                }
+            }
             Event::Found(founders) => {
                 self.replica.found(founders, self.now())?;
                 self.is_eager = true;
@@ -174,6 +191,7 @@ impl Running {
             Event::Called(member) => self.peers.learn(*member),
             Event::Peer(from, message) => {
                 self.peers.heard(raft_id(from));
+                self.autopilot.heard(from, Instant::now());
                 self.take(message);
             }
             Event::ForLeader(message) => self.tell_leader(message),
@@ -202,7 +220,8 @@ impl Running {
             // The others are repeated until they reach a leader.
             _ if self.replica.leading().is_none() => {}
             PeerMessage::Heard(nodes) => _ = self.server.heartbeats().tell(Heard(nodes)),
-            PeerMessage::Admit(member) => _ = self.applicants.insert(member.id, *member),
+            PeerMessage::Admit(member) => self.autopilot.consider(*member),
+            PeerMessage::HandOver(heir) => self.replica.hand_over(heir),
             PeerMessage::Dismiss(server) => self.replica.dismiss(server, self.now()),
         }
     }
@@ -232,14 +251,25 @@ impl Running {
 
     fn tick(&mut self) {
         self.replica.tick();
-        let (me, servers) = (self.server.member(), &self.replica.state.servers);
-        let is_listed = |member: &Member| servers.get(&member.id).is_some_and(|listed| listed.member == *member);
-        let is_leading = self.replica.leading().is_some();
-        self.applicants.retain(|_, applicant| is_leading && !is_listed(applicant));
-        if servers.get(&me.id).is_some() && !is_listed(me) {
+        let me = self.server.member();
+        if self.replica.state.servers.get(&me.id).is_some_and(|listed| listed.member != *me) {
             self.tell_leader(PeerMessage::Admit(Box::new(me.clone())));
         }
-        self.replica.tend_members(self.applicants.values(), self.now());
+        self.tend_servers();
+    }
+
+    fn tend_servers(&mut self) {
+        if self.replica.leading().is_none() {
+            self.autopilot = Autopilot::default();
+            return;
+        }
+        let (me, state, now) = (self.server.member(), &self.replica.state, Instant::now());
+        let config = self.server.autopilot(state);
+        self.autopilot.heard(me.id, now);
+        self.autopilot.examine(state, config, |server| self.replica.matched(server), now);
+        if let Some(change) = self.autopilot.next_change(state, config, me, now) {
+            self.replica.change_members(change, self.now());
+        }
     }
 
     fn flush(&mut self, ctx: &mut Context<Raft>) -> Result<(), Fault> {

@@ -12,20 +12,10 @@ use raft::eraftpb::Entry;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use tokio::sync::oneshot;
-use troupe_model::{Stored, Timestamp, stored};
+use troupe_model::{Stored, Timestamp};
 use troupe_state::Outcome;
 
-type Seed = [u8; 16];
-
-/// An entry's context.
-#[derive(Default)]
-pub struct Label {
-    pub term: u64,
-    pub time: Timestamp,
-    /// Random, so it also tells the proposer that the entry is its own.
-    pub seed: Seed,
-}
-stored!(Label { 1: term, 2: time, 3: seed });
+use super::entries::{Label, Seed};
 
 pub struct Proposal {
     pub command: Bytes,

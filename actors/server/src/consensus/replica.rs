@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use raft::eraftpb::{Entry, EntryType, Message, MessageType};
+use raft::eraftpb::{Entry, Message, MessageType};
 use raft::{Config, INVALID_ID, RawNode, SnapshotStatus, StateRole, Storage};
 use rand::RngExt;
 use rand::rngs::StdRng;
@@ -11,10 +11,12 @@ use troupe_model::{Index, Member, ServerId, Stored, Timestamp};
 use troupe_state::cluster::{ClusterCommand, Suffrage};
 use troupe_state::{Command, State, Store};
 
+use super::Fault;
+use super::entries::{self, Label};
 use super::journal::{Batch, Loaded, Saved};
 use super::log::{Log, Position, manifest};
 use super::membership::{self, configuration, raft_id};
-use super::proposals::{Label, Proposals};
+use super::proposals::Proposals;
 use super::reads::Reads;
 use crate::Compaction;
 
@@ -27,11 +29,6 @@ const MESSAGE_BYTES: usize = 1 << 20;
 const UNCOMMITTED_BYTES: u64 = 64 << 20;
 /// A log this long is worth a snapshot however few entries it has. So much of it at most is kept in memory after one.
 const LONG_LOG_BYTES: usize = 16 << 20;
-/// A learner that lacks fewer entries than this has caught up.
-const NEAR: u64 = 256;
-
-/// What cannot be applied must stop the server, or its state would differ from the others'.
-pub type Fault = Box<dyn std::error::Error>;
 
 /// What must be written before some of raft's `Ready`s count, and what may be sent only then.
 #[derive(Default)]
@@ -71,15 +68,18 @@ impl Replica {
         let Loaded { snapshot, state, mut log } = loaded;
         // After a restart of the actor alone, readers have seen more than the snapshot holds.
         let published = store.snapshot();
-        let state =
-            if (state.index..=log.last()).contains(&published.index) { State::clone(&published) } else { state };
-        log.hard_state.commit = log.hard_state.commit.max(state.index);
+        let state = if (state.log_index..=log.last()).contains(&published.log_index) {
+            State::clone(&published)
+        } else {
+            state
+        };
+        log.hard_state.commit = log.hard_state.commit.max(state.log_index);
         log.members = configuration(&state);
         store.publish(state.clone());
 
         let config = Config {
             id: raft_id(me),
-            applied: state.index,
+            applied: state.log_index,
             heartbeat_tick: HEARTBEAT_TICKS,
             election_tick: ELECTION_TICKS.start,
             max_election_tick: ELECTION_TICKS.end,
@@ -95,7 +95,7 @@ impl Replica {
             me,
             proposals: Proposals::default(),
             reads: Reads::new(rng.random()),
-            applied_term: log.term(state.index)?,
+            applied_term: log.term(state.log_index)?,
             commit_saved: log.hard_state.commit,
             state,
             node: RawNode::new(&config, log, &logger)?,
@@ -169,7 +169,7 @@ impl Replica {
 
     pub fn receive_snapshot(&mut self, message: Message, state: State) {
         if message.to == self.node.raft.id && message.msg_type == MessageType::MsgSnapshot {
-            self.offered.insert(state.index, state);
+            self.offered.insert(state.log_index, state);
             _ = self.node.step(message);
         }
     }
@@ -197,33 +197,28 @@ impl Replica {
         Ok(())
     }
 
-    /// As leader, admits or promotes one server.
-    pub fn tend_members<'a>(&mut self, applicants: impl IntoIterator<Item = &'a Member>, time: Timestamp) {
-        let has_caught_up = |server| self.matched(server) > self.node.raft.raft_log.committed.saturating_sub(NEAR);
-        if let Some(change) = membership::next_change(&self.state, self.me, applicants, has_caught_up) {
-            self.change_members(change, time);
-        }
-    }
-
     /// As leader, removes a server. To remove itself it hands over first, since raft would let it go on leading.
     pub fn dismiss(&mut self, server: ServerId, time: Timestamp) {
         if server == self.me {
             let voters = self.state.servers.iter().filter(|it| it.suffrage == Suffrage::Voter).map(|it| it.member.id);
-            if let Some(heir) = voters.filter(|&id| id != self.me).max_by_key(|&id| self.matched(id)) {
-                self.node.transfer_leader(raft_id(heir));
-            }
+            let heir = voters.filter(|&id| id != self.me).max_by_key(|&id| self.matched(id));
+            heir.into_iter().for_each(|heir| self.hand_over(heir));
         } else if self.state.servers.get(&server).is_some() {
             self.change_members(ClusterCommand::RemoveServer(server), time);
         }
     }
 
+    pub fn hand_over(&mut self, heir: ServerId) {
+        self.node.transfer_leader(raft_id(heir));
+    }
+
     /// How much of the log a server is known to have.
-    fn matched(&self, server: ServerId) -> Index {
+    pub fn matched(&self, server: ServerId) -> Index {
         self.node.raft.prs().get(raft_id(server)).map_or(0, |progress| progress.matched)
     }
 
     /// Raft takes one change at a time. Whoever wants another asks again.
-    fn change_members(&mut self, change: ClusterCommand, time: Timestamp) {
+    pub fn change_members(&mut self, change: ClusterCommand, time: Timestamp) {
         if let Some(term) = self.leading().filter(|_| !self.node.raft.has_pending_conf()) {
             tracing::info!(?change, "changing the servers");
             let label = Label { term, time, seed: self.rng.random() };
@@ -285,37 +280,27 @@ impl Replica {
         }
     }
 
-    fn apply(&mut self, entries: Vec<Entry>) -> Result<(), Fault> {
-        if entries.is_empty() {
+    fn apply(&mut self, committed: Vec<Entry>) -> Result<(), Fault> {
+        if committed.is_empty() {
             return Ok(());
         }
         let mut answers = Vec::new();
-        for entry in entries {
+        for entry in committed {
             if entry.term > self.applied_term {
                 self.applied_term = entry.term;
                 self.proposals.retry_before(entry.term);
                 self.reads.retry();
             }
-            self.state.index = entry.index;
             self.bytes_since_snapshot += entry.data.len();
-            // A new leader begins its term with an empty entry.
-            if entry.data.is_empty() {
-                continue;
+            let (contents, change) = entries::read(&entry)?;
+            if let Some(change) = change {
+                self.node.mut_store().members = self.node.apply_conf_change(&change)?;
             }
-            let Label { term, time, seed } = Label::from_bytes(&entry.context)?;
-            let command = match entry.entry_type {
-                EntryType::EntryNormal if term != entry.term => continue,
-                EntryType::EntryNormal => Command::from_bytes(&entry.data)?,
-                EntryType::EntryConfChange | EntryType::EntryConfChangeV2 => {
-                    let (change, command) = membership::read_raft_change(&entry.data)?;
-                    self.node.mut_store().members = self.node.apply_conf_change(&change)?;
-                    command
-                }
-            };
-            let outcome = self.state.apply(entry.index, troupe_state::Entry { time, seed, command });
+            let seed = contents.seed;
+            let outcome = self.state.apply(entry.index, contents);
             answers.extend(self.proposals.settle(&seed).map(|reply| (reply, outcome)));
         }
-        self.node.advance_apply_to(self.state.index);
+        self.node.advance_apply_to(self.state.log_index);
         // Whoever is told of a write must find it in the next read.
         self.store.publish(self.state.clone());
         answers.into_iter().for_each(|(reply, outcome)| drop(reply.send(outcome)));
@@ -326,7 +311,7 @@ impl Replica {
     pub fn messages(&mut self) -> Vec<Message> {
         let mut messages = std::mem::take(&mut self.outbox);
         for message in messages.iter_mut().filter(|message| message.msg_type == MessageType::MsgSnapshot) {
-            let at = Position { index: self.state.index, term: self.applied_term };
+            let at = Position { index: self.state.log_index, term: self.applied_term };
             message.set_snapshot(manifest(at, configuration(&self.state)));
         }
         messages
@@ -353,10 +338,10 @@ impl Replica {
         }
         self.release(saved);
         if let Some((state, snapshot)) = received {
-            tracing::debug!(index = state.index, "installed a snapshot");
+            tracing::debug!(index = state.log_index, "installed a snapshot");
             (self.snapshot, self.bytes_since_snapshot, self.applied_term) = (snapshot, 0, snapshot.at.term);
             self.node.mut_store().members = configuration(&state);
-            self.node.advance_apply_to(state.index);
+            self.node.advance_apply_to(state.log_index);
             self.proposals.abandon_sent();
             self.store.publish(state.clone());
             self.state = state;
@@ -371,7 +356,7 @@ impl Replica {
     /// The state to snapshot, with its term, once the log is long enough. A log shorter than the last snapshot never
     /// is, which keeps the cost of snapshots in step with that of the writes.
     pub fn snapshot_due(&mut self, compaction: Compaction) -> Option<(State, u64)> {
-        let entries = self.state.index - self.snapshot.at.index;
+        let entries = self.state.log_index - self.snapshot.at.index;
         let is_long = entries >= compaction.snapshot_threshold.max(1) || self.bytes_since_snapshot >= LONG_LOG_BYTES;
         (is_long && self.bytes_since_snapshot >= self.snapshot.bytes).then(|| {
             self.bytes_since_snapshot = 0;

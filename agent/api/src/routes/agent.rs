@@ -17,6 +17,8 @@ pub fn routes() -> Vec<Route> {
         get("/v1/agent/self", describe).at(Place::Here),
         get("/v1/agent/members", members),
         put("/v1/agent/join", join).at(Place::Here),
+        get("/v1/agent/servers", servers).at(Place::Here),
+        put("/v1/agent/servers", set_servers).at(Place::Here),
         get("/v1/regions", regions).at(Place::Here),
         get("/v1/status/leader", leader),
         get("/v1/status/peers", peers),
@@ -53,7 +55,7 @@ async fn describe(request: Request) -> Reply {
         let (state, is_leader) = (server.store().snapshot(), server.status().leading.is_some());
         let nomad = json!({"server": "true", "leader": is_leader.to_string(), "leader_addr": leader_address(server)});
         stats.insert("nomad".to_owned(), nomad);
-        stats.insert("raft".to_owned(), json!({"applied_index": state.index.to_string()}));
+        stats.insert("raft".to_owned(), json!({"applied_index": state.log_index.to_string()}));
     }
     let member = api.server.as_ref().map_or(json!({}), |server| member_view(server, server.member()));
     let mut config = json!(*api.config());
@@ -111,6 +113,20 @@ async fn join(request: Request) -> Reply {
         return Err(ApiError::bad_request("give the address of a server to join"));
     }
     request.reply(&json!({"num_joined": joined, "error": errors.join("; ")}))
+}
+
+async fn servers(request: Request) -> Reply {
+    request.reply(&request.client()?.known_servers())
+}
+
+async fn set_servers(request: Request) -> Reply {
+    let addresses: Vec<_> = request.params("address").map(str::to_owned).collect();
+    let has_port = |address: &String| address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    if addresses.is_empty() || !addresses.iter().all(has_port) {
+        return Err(ApiError::bad_request("give each server's address as host:port"));
+    }
+    request.client()?.set_known_servers(addresses);
+    request.reply(&Value::Null)
 }
 
 async fn regions(request: Request) -> Reply {

@@ -11,6 +11,7 @@ mod nodes;
 mod operator;
 mod scheduler;
 mod services;
+mod snapshots;
 mod supervisors;
 mod variables;
 
@@ -29,6 +30,7 @@ pub fn all() -> Vec<Route> {
         operator::routes,
         scheduler::routes,
         services::routes,
+        snapshots::routes,
         supervisors::routes,
         variables::routes,
     ];

@@ -16,6 +16,7 @@ pub use plugins::*;
 use serde::Serialize;
 pub use server::*;
 pub use tls::*;
+use troupe_model::AutopilotConfig;
 pub use values::*;
 
 use crate::section::Section;
@@ -54,6 +55,8 @@ pub struct Config {
     #[serde(rename = "TLSConfig")]
     pub tls: Tls,
     pub limits: Limits,
+    #[serde(skip)]
+    pub autopilot: AutopilotConfig,
     pub server: ServerConfig,
     pub client: ClientConfig,
     pub plugins: Plugins,
@@ -116,6 +119,7 @@ impl Config {
                 http_max_conns_per_client: Some(limits.or("http_max_conns_per_client", 100)).filter(|&most| most > 0),
                 rpc_max_conns_per_client: Some(limits.or("rpc_max_conns_per_client", 100)).filter(|&most| most > 0),
             }),
+            autopilot: root.block("autopilot", server::read_autopilot),
             plugins: root.block("plugin", |plugins| Plugins::read(plugins, client.options.raw_exec_enabled)),
             server,
             client,

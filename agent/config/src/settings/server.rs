@@ -1,7 +1,7 @@
 //! The `server` block.
 
 use serde::Serialize;
-use troupe_model::{Duration, Preemption, SchedulerConfig};
+use troupe_model::{AutopilotConfig, Duration, Preemption, SchedulerConfig};
 
 use super::network::{SERF_PORT, peers};
 use crate::section::Section;
@@ -115,5 +115,17 @@ fn scheduler(block: &mut Section) -> SchedulerConfig {
             sysbatch: block.or("sysbatch_scheduler_enabled", usual.sysbatch),
         }),
         ..SchedulerConfig::default()
+    }
+}
+
+pub(super) fn read_autopilot(block: &mut Section) -> AutopilotConfig {
+    let usual = AutopilotConfig::default();
+    AutopilotConfig {
+        cleanup_dead_servers: block.or("cleanup_dead_servers", usual.cleanup_dead_servers),
+        last_contact_threshold: block.nonzero("last_contact_threshold", usual.last_contact_threshold),
+        max_trailing_logs: block.nonzero("max_trailing_logs", usual.max_trailing_logs),
+        min_quorum: block.or("min_quorum", usual.min_quorum),
+        server_stabilization_time: block.nonzero("server_stabilization_time", usual.server_stabilization_time),
+        ..usual
     }
 }

@@ -3,6 +3,7 @@
 mod certificates;
 mod client;
 mod logging;
+mod peers_file;
 mod reload;
 mod root;
 mod server;

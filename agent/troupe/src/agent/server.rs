@@ -9,7 +9,7 @@ use troupe_server::{Compaction, HeartbeatTimes, Joining, Seams, Server, Settings
 use troupe_transport::tls::Credentials;
 use troupe_transport::{Handover, Network};
 
-use super::listen;
+use super::{listen, peers_file};
 
 pub fn assemble(
     config: &Config,
@@ -22,6 +22,7 @@ pub fn assemble(
     let ports = vec![listen("rpc", bind.rpc)?, listen("serf", bind.serf)?];
     let disk = Arc::new(RocksDisk::open(&folder.private("server/raft")?.join("db"))?);
     let id = folder.remembered("server/node-id", || ServerId::random(&mut rand::rng()))?;
+    peers_file::apply_if_present(&folder.path().join("server/raft/peers.json"), &*disk, id)?;
     Ok(Server::new(settings(config, id), Seams { disk, network, ports, tls, http }))
 }
 
@@ -53,6 +54,7 @@ fn settings(config: &Config, id: ServerId) -> Settings {
             snapshot_threshold: server.raft_snapshot_threshold,
             trailing_logs: server.raft_trailing_logs,
         },
+        autopilot: config.autopilot.clone(),
         connections_per_address: config.limits.rpc_max_conns_per_client.map(|most| most as usize),
         scheduler: server.default_scheduler_config.clone(),
     }

@@ -1,17 +1,10 @@
-//! `operator`.
+//! `operator scheduler`.
 
 use anyhow::{Context, Result, ensure};
 use troupe_model::SchedulerAlgorithm;
 
 use crate::api::Api;
 use crate::show::{Format, Table, plain};
-
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Look at and change the scheduler's settings
-    #[command(subcommand)]
-    Scheduler(Scheduler),
-}
 
 #[derive(clap::Subcommand)]
 pub enum Scheduler {
@@ -66,12 +59,11 @@ const SWITCHES: [Switch; 7] = [
     ("Preemption SysBatch Scheduler", "/PreemptionConfig/SysBatchSchedulerEnabled", |it| it.preempt_sysbatch_scheduler),
 ];
 
-impl Command {
+impl Scheduler {
     pub fn run(self, api: &Api) -> Result<()> {
-        let Self::Scheduler(command) = self;
         let reply = api.at(PATH).get().context("Error querying scheduler configuration")?;
         let mut config = reply["SchedulerConfig"].clone();
-        match command {
+        match self {
             Scheduler::GetConfig(format) => format.show(&reply, || {
                 let rows = [("Scheduler Algorithm", "/SchedulerAlgorithm")].into_iter();
                 let rows =

@@ -1,0 +1,62 @@
+//! Saving the whole state, and putting it back.
+
+use std::convert::Infallible;
+
+use actix_web::HttpResponse;
+use actix_web::web::Bytes;
+use aws_lc_rs::digest::{Context, SHA256};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use futures_util::{StreamExt, stream};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use troupe_state::Command;
+use troupe_state::backup::{self, BackupCommand, Staged};
+
+use crate::error::{ApiError, Reply};
+use crate::request::Request;
+use crate::router::{Route, get, put};
+
+const MAX_SNAPSHOT: usize = 2 << 30;
+
+pub fn routes() -> Vec<Route> {
+    vec![get("/v1/operator/snapshot", save), put("/v1/operator/snapshot", restore).taking(MAX_SNAPSHOT)]
+}
+
+/// The digest must come first, so the state is encoded twice, which is cheaper than holding the file.
+async fn save(request: Request) -> Reply {
+    let (state, mut digest) = (request.state().await?, Context::new(&SHA256));
+    for piece in backup::write(&state) {
+        digest.update(&piece);
+        tokio::task::yield_now().await;
+    }
+    let mut response = HttpResponse::Ok();
+    response.insert_header(("digest", format!("sha-256={}", BASE64_STANDARD.encode(digest.finish()))));
+    response.insert_header(("x-nomad-index", state.index)).insert_header(("x-nomad-lastcontact", 0));
+
+    let (sender, mut pieces) = mpsc::channel(1);
+    let encode = stream::once(async move {
+        for piece in backup::write(&state) {
+            _ = sender.send(Bytes::from(piece)).await;
+        }
+        None
+    });
+    let body = stream::select(encode, stream::poll_fn(move |task| pieces.poll_recv(task)).map(Some));
+    Ok(response.streaming(body.filter_map(async |piece| piece.map(Ok::<_, Infallible>))))
+}
+
+/// Nothing is proposed until the whole file has been checked.
+async fn restore(mut request: Request) -> Reply {
+    let file = request.bytes().await?;
+    let backup::Backup { state, chunks } = backup::read(&file).map_err(ApiError::bad_request)?;
+    let (upload, index) = (rand::random(), state.index);
+    drop(state);
+    for (number, bytes) in (0..).zip(&chunks) {
+        let chunk = Staged { number, upload, bytes: bytes.to_vec(), ..Staged::default() };
+        request.write(Command::Backup(BackupCommand::Stage(chunk))).await?;
+    }
+    let command = BackupCommand::Restore { upload, chunks: chunks.len() as u64, index };
+    let applied = request.write(Command::Backup(command)).await?;
+    tracing::warn!(index, "the cluster's state was replaced by a snapshot");
+    request.written(applied.index, &Value::Null)
+}

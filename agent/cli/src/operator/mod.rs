@@ -1,0 +1,33 @@
+//! `operator`.
+
+mod scheduler;
+mod servers;
+
+use crate::api::Api;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Look at the servers' health, and how it is judged
+    #[command(subcommand)]
+    Autopilot(servers::Autopilot),
+    /// Look at and change which servers vote and lead
+    #[command(subcommand)]
+    Raft(servers::Raft),
+    /// Look at and change the scheduler's settings
+    #[command(subcommand)]
+    Scheduler(scheduler::Scheduler),
+    /// Back up and restore the cluster's state
+    #[command(subcommand)]
+    Snapshot(servers::Snapshot),
+}
+
+impl Command {
+    pub fn run(self, api: &Api) -> anyhow::Result<()> {
+        match self {
+            Self::Autopilot(command) => command.run(api),
+            Self::Raft(command) => command.run(api),
+            Self::Scheduler(command) => command.run(api),
+            Self::Snapshot(command) => command.run(api),
+        }
+    }
+}

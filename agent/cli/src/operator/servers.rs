@@ -1,0 +1,212 @@
+//! The verbs of `operator` that look after the servers.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use troupe_model::Duration;
+
+use crate::api::{Api, Refused, Request};
+use crate::show::{Fields, Format, Table, plain};
+
+#[derive(clap::Subcommand)]
+pub enum Raft {
+    /// List the servers, and say which vote
+    ListPeers {
+        /// Answer even without a leader
+        #[arg(long)]
+        stale: bool,
+    },
+    /// Take a dead server out of the quorum
+    RemovePeer(Peer),
+    /// Make another server the leader
+    TransferLeadership(Peer),
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Peer {
+    #[arg(long)]
+    peer_id: Option<String>,
+    #[arg(long, value_name = "HOST:PORT")]
+    peer_address: Option<String>,
+}
+
+impl Peer {
+    fn at<'a>(&self, api: &'a Api, path: &str) -> Request<'a> {
+        api.at(path).maybe("id", self.peer_id.as_ref()).maybe("address", self.peer_address.as_ref())
+    }
+}
+
+impl Raft {
+    pub fn run(self, api: &Api) -> Result<()> {
+        match self {
+            Self::ListPeers { stale } => {
+                let reply = api.at("/v1/operator/raft/configuration").with("stale", stale).get();
+                let mut table = Table::new(["Node", "ID", "Address", "State", "Voter", "RaftProtocol"]);
+                for server in reply.context("Error listing peers")?["Servers"].items() {
+                    let state = if server["Leader"] == true { "leader" } else { "follower" };
+                    let [node, id, address, voter, protocol] =
+                        ["Node", "ID", "Address", "Voter", "RaftProtocol"].map(|key| plain(&server[key]));
+                    table.row([node, id, address, state.to_owned(), voter, protocol]);
+                }
+                println!("{table}");
+            }
+            Self::RemovePeer(peer) => {
+                peer.at(api, "/v1/operator/raft/peer").delete().context("Error removing the peer")?;
+                println!("Removed the peer");
+            }
+            Self::TransferLeadership(peer) => {
+                let reply = peer.at(api, "/v1/operator/raft/transfer-leadership").put(&Value::Null);
+                println!(
+                    "Transferred leadership to {}",
+                    reply.context("Error transferring leadership")?["To"].text("Address")
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Autopilot {
+    /// Show how each server is doing
+    Health(Format),
+    /// Show the settings
+    GetConfig,
+    /// Change the settings that are named, and keep the rest
+    SetConfig {
+        #[arg(long)]
+        cleanup_dead_servers: Option<bool>,
+        #[arg(long)]
+        last_contact_threshold: Option<Duration>,
+        #[arg(long)]
+        max_trailing_logs: Option<u64>,
+        #[arg(long)]
+        min_quorum: Option<u32>,
+        #[arg(long)]
+        server_stabilization_time: Option<Duration>,
+    },
+}
+
+const SETTINGS: [&str; 5] =
+    ["CleanupDeadServers", "LastContactThreshold", "MaxTrailingLogs", "MinQuorum", "ServerStabilizationTime"];
+
+impl Autopilot {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let settings = api.at("/v1/operator/autopilot/configuration");
+        match self {
+            Self::Health(format) => {
+                let health = match api.at("/v1/operator/autopilot/health").get().map_err(anyhow::Error::downcast) {
+                    Ok(health) => health,
+                    // That is how an unhealthy cluster answers.
+                    Err(Ok(Refused { status: 429, message })) => serde_json::from_str(&message)?,
+                    Err(other) => return Err(other.map_or_else(|error| error, Into::into)),
+                };
+                format.show(&health, || {
+                    println!(
+                        "{}\n",
+                        Table::pairs(["Healthy", "FailureTolerance"].map(|key| (key, plain(&health[key]))))
+                    );
+                    let columns = ["Name", "Address", "Leader", "Voter", "Healthy", "LastContact", "LastIndex"];
+                    let mut table = Table::new(columns);
+                    health["Servers"]
+                        .items()
+                        .iter()
+                        .for_each(|server| table.row(columns.map(|key| plain(&server[key]))));
+                    println!("{table}");
+                    Ok(())
+                })?;
+            }
+            Self::GetConfig => {
+                let config = settings.get().context("Error querying the autopilot's settings")?;
+                println!("{}", Table::pairs(SETTINGS.map(|key| (key, plain(&config[key])))));
+            }
+            Self::SetConfig {
+                cleanup_dead_servers,
+                last_contact_threshold,
+                max_trailing_logs,
+                min_quorum,
+                server_stabilization_time,
+            } => {
+                let mut config = settings.get().context("Error querying the autopilot's settings")?;
+                let text = |time: Option<Duration>| time.map(|time| time.to_string().into());
+                let given: [Option<Value>; 5] = [
+                    cleanup_dead_servers.map(Into::into),
+                    text(last_contact_threshold),
+                    max_trailing_logs.map(Into::into),
+                    min_quorum.map(Into::into),
+                    text(server_stabilization_time),
+                ];
+                SETTINGS
+                    .iter()
+                    .zip(given)
+                    .filter_map(|(key, value)| Some((key, value?)))
+                    .for_each(|(key, value)| config[key] = value);
+                let was_set =
+                    settings.with("cas", &config["ModifyIndex"]).put(&config).context("Error changing the settings")?;
+                ensure!(was_set == true, "The settings were changed by someone else meanwhile: try again");
+                println!("Configuration updated!");
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Snapshot {
+    /// Write the cluster's whole state, secrets included, to a file
+    Save {
+        /// Take it from the server that is asked, even without a leader
+        #[arg(long)]
+        stale: bool,
+        file: PathBuf,
+    },
+    /// Replace the cluster's whole state with that of a file
+    Restore { file: PathBuf },
+    /// Check a file, and count what it holds
+    Inspect { file: PathBuf },
+}
+
+impl Snapshot {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let endpoint = api.at("/v1/operator/snapshot");
+        let read = |file: &Path| std::fs::read(file).with_context(|| format!("cannot read {}", file.display()));
+        match self {
+            Self::Save { stale, file } => {
+                save(endpoint.with("stale", stale), &file)
+                    .with_context(|| format!("Error saving {}", file.display()))?;
+                println!("State file written to {}", file.display());
+            }
+            Self::Restore { file } => {
+                endpoint.put_bytes(read(&file)?).context("Error restoring the snapshot")?;
+                println!("Snapshot Restored");
+            }
+            Self::Inspect { file } => {
+                let state = troupe_state::backup::read(&read(&file)?)?.state;
+                let mut table = Table::new(["Table", "Rows"]);
+                state
+                    .sizes()
+                    .into_iter()
+                    .filter(|&(_, rows)| rows > 0)
+                    .for_each(|(name, rows)| table.row([name.into(), rows.to_string()]));
+                println!("Index = {}\n\n{table}", state.index);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// An earlier file of that name is replaced only by one that is whole, and on disk.
+fn save(request: Request<'_>, file: &Path) -> Result<()> {
+    let folder = std::path::absolute(file)?.parent().context("that is not a file's name")?.to_owned();
+    let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+    std::io::copy(&mut request.stream()?, &mut draft)?;
+    draft.flush()?;
+    troupe_state::backup::read(&std::fs::read(&draft)?)?;
+    draft.as_file().sync_all()?;
+    draft.persist(file)?;
+    Ok(File::open(folder)?.sync_all()?)
+}
