@@ -17,6 +17,7 @@ mod tests;
 
 pub use dry_run::{DryRun, dry_run};
 pub use reconcile::GroupUpdates;
+pub use reconcile::changes::needs_replacement;
 pub use scheduler::Scheduler;
 
 /// What a deployment or a drain calls for next.

@@ -20,7 +20,7 @@ mod settings;
 use actix::{Actor, Context};
 pub use consensus::{Health, recover};
 pub use handle::{Server, Status, Unavailable, WriteError};
-pub use settings::{Compaction, HeartbeatTimes, Joining, Seams, Settings};
+pub use settings::{Compaction, GcSettings, HeartbeatTimes, Joining, Seams, Settings};
 use troupe_supervision::{Child, ContextExt, Scope, Spec};
 
 use crate::consensus::Raft;

@@ -3,6 +3,7 @@ use std::time::Duration;
 
 use troupe_model::{AutopilotConfig, Member, SchedulerConfig};
 use troupe_state::disk::Disk;
+use troupe_state::garbage::Retention;
 use troupe_transport::tls::Credentials;
 use troupe_transport::{Handover, Listener, Network};
 
@@ -15,6 +16,9 @@ pub struct Settings {
     pub compaction: Compaction,
     /// In force until an operator sets another.
     pub autopilot: AutopilotConfig,
+    pub gc: GcSettings,
+    /// For the jobs that are registered through this server.
+    pub job_versions_kept: Option<u32>,
     /// In force until an operator sets others.
     pub scheduler: SchedulerConfig,
     /// The most connections from one address that have yet to say what they are for. Those that have are not counted,
@@ -65,6 +69,18 @@ pub struct Compaction {
 impl Default for Compaction {
     fn default() -> Self {
         Self { snapshot_threshold: 8192, trailing_logs: 10240 }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct GcSettings {
+    pub interval: Duration,
+    pub retention: Retention,
+}
+
+impl Default for GcSettings {
+    fn default() -> Self {
+        Self { interval: Duration::from_secs(300), retention: Retention::default() }
     }
 }
 

@@ -167,7 +167,7 @@ impl Sim {
         let tree = troupe_jobspec::parse("job.hcl", hcl, &Default::default()).unwrap_or_else(|why| panic!("{why}"));
         let job = Job::from_json(tree).expect("the job is well formed");
         assert_eq!(job.validate().errors, [""; 0]);
-        self.write(JobCommand::Register { job: Box::new(job), check_index: None }).await
+        self.write(JobCommand::register(job)).await
     }
 
     pub async fn write(&self, command: JobCommand) -> bool {

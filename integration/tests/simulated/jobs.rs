@@ -149,7 +149,7 @@ async fn churn(mut sim: Sim) -> Vec<Vec<u8>> {
         let host = hosts.choose(&mut sim.rng).unwrap();
         match sim.rng.random_range(0..12) {
             0..3 => _ = sim.submit(&web(name, count, version)).await,
-            3 => _ = sim.write(if version == 0 { JobCommand::Purge(key) } else { JobCommand::Stop(key) }).await,
+            3 => _ = sim.write(if version == 0 { JobCommand::purge(key) } else { JobCommand::stop(key) }).await,
             4 | 5 => {
                 let machine = sim.workloads[count % 2].clone();
                 machine.running().choose(&mut sim.rng).into_iter().for_each(|&run| machine.end(run, End::Exited(1)));

@@ -82,6 +82,7 @@ named! {
         5: AllocFailure = "alloc-failure",
         6: QueuedAllocs = "queued-allocs",
         7: DeploymentWatcher = "deployment-watcher",
+        8: PeriodicJob = "periodic-job",
         20: NodeDrain = "node-drain",
         21: AllocStop = "alloc-stop",
         22: Preemption = "preemption",

@@ -9,6 +9,7 @@ use crate::allocs::AllocCommand;
 use crate::backup::BackupCommand;
 use crate::cluster::ClusterCommand;
 use crate::deployments::DeploymentCommand;
+use crate::garbage::Collection;
 use crate::jobs::JobCommand;
 use crate::nodes::NodeCommand;
 use crate::plans::Plans;
@@ -37,10 +38,11 @@ pub enum Command {
     Plans(Plans),
     Deployment(DeploymentCommand),
     Scheduling(SchedulingCommand),
+    Collect(Collection),
 }
 stored!(enum Command {
     1: Nothing, 2: Cluster(it), 3: Job(it), 4: Node(it), 5: Alloc(it), 6: Variable(it), 30: Backup(it), 7: Plans(it), 8: Deployment(it),
-    9: Scheduling(it),
+    9: Scheduling(it), 10: Collect(it),
 });
 
 pub type Outcome = Result<Applied, Refusal>;
@@ -106,6 +108,7 @@ impl State {
             Command::Plans(command) => command.apply(&mut tx),
             Command::Deployment(command) => command.apply(&mut tx),
             Command::Scheduling(command) => command.apply(&mut tx),
+            Command::Collect(collection) => collection.apply(&mut tx),
         }?;
         tx.settle_job_statuses();
         Ok(Applied { index: tx.at.index, evals: tx.new_evals })

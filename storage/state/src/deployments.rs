@@ -129,7 +129,7 @@ impl DeploymentCommand {
             DeploymentAction::Succeed => {
                 set_status(&mut deployment, DeploymentStatus::Successful, "Deployment completed successfully");
                 tx.state.deployments.put(deployment, tx.at);
-                tx.state.job_versions.update(&(job.key(), job.version), tx.at, |version| version.stable = true);
+                tx.mark_version(&job.key(), job.version, |version| version.stable = true);
                 // Readers of the job see its stability.
                 tx.state.jobs.update(&job.key(), tx.at, |_| ());
                 return Ok(());
@@ -267,7 +267,7 @@ impl Transaction<'_> {
         let stable = self.state.last_stable_before(&deployment).filter(|_| revert).cloned();
         let sequel = match stable {
             Some(stable) if !stable.same_spec(job) => {
-                self.submit_job(Job::clone(&stable), Trigger::DeploymentWatcher);
+                self.restore_version(&stable, Trigger::DeploymentWatcher);
                 format!(" - rolling back to job version {}", stable.version)
             }
             other => {

@@ -8,7 +8,7 @@ use troupe_model::{
 
 use crate::backup::Staged;
 use crate::cluster::{Cluster, Server};
-use crate::jobs::{JobHead, JobVersion};
+use crate::jobs::{JobHead, JobVersion, ScalingLog};
 use crate::loads::NodeLoad;
 use crate::summaries::JobSummary;
 use crate::variables::{Key, Lock, Variable};
@@ -80,6 +80,7 @@ tables! {
     /// The current version of each job.
     3: jobs: JobHead,
     4: job_versions: JobVersion,
+    20: scaling_logs: ScalingLog,
     5: summaries: JobSummary,
     6: evals: Evaluation,
     7: allocs: Allocation,

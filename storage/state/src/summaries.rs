@@ -70,6 +70,16 @@ pub struct ChildrenSummary {
 }
 stored!(ChildrenSummary { 1: pending, 2: running, 3: dead });
 
+impl ChildrenSummary {
+    fn count_of(&mut self, status: JobStatus) -> &mut u32 {
+        match status {
+            JobStatus::Pending => &mut self.pending,
+            JobStatus::Running => &mut self.running,
+            JobStatus::Dead => &mut self.dead,
+        }
+    }
+}
+
 impl Transaction<'_> {
     /// Gives each of the job's groups a line in its summary.
     pub fn summarize_groups(&mut self, job: &Job) {
@@ -104,9 +114,40 @@ impl Transaction<'_> {
             let Some(head) = self.state.jobs.get(&key) else { continue };
             let status = status_of(&head.job, self.state);
             if status != head.status {
+                let (job, before) = (head.job.clone(), head.status);
                 self.state.jobs.update(&key, self.at, |head| head.status = status);
+                self.count_child(&job, Some(before), status);
             }
         }
+    }
+
+    /// Counts, in its parent's summary, a job that is new or whose status has changed from `before`.
+    pub fn count_child(&mut self, child: &Job, before: Option<JobStatus>, status: JobStatus) {
+        let is_own = |key: &JobKey| self.state.job(key).is_some_and(|parent| parent.create_index < child.create_index);
+        let Some(parent) = child.parent_key().filter(is_own) else { return };
+        self.state.summaries.update(&parent, self.at, |summary| {
+            if let Some(count) = before.map(|before| summary.children.count_of(before)) {
+                *count = count.saturating_sub(1);
+            }
+            *summary.children.count_of(status) += 1;
+        });
+    }
+
+    /// Makes every summary count only the allocations and children that are still on record.
+    pub fn recount_summaries(&mut self) {
+        let heads: Vec<_> = self.state.jobs.iter().cloned().collect();
+        for head in &heads {
+            self.state.summaries.update(&head.key(), self.at, |summary| {
+                summary.children = ChildrenSummary::default();
+                summary
+                    .groups
+                    .values_mut()
+                    .for_each(|it| *it = GroupSummary { queued: it.queued, ..Default::default() });
+            });
+        }
+        heads.iter().for_each(|head| self.count_child(&head.job, None, head.status));
+        let allocs: Vec<_> = self.state.allocs.iter().cloned().collect();
+        allocs.iter().for_each(|alloc| self.count_alloc(alloc, None));
     }
 }
 

@@ -50,6 +50,14 @@ pub enum Subject {
     Service(Arc<str>, Arc<str>),
     /// Work that is not finished, such as a pending evaluation or an active deployment.
     Open,
+    /// A parameterized job, and an idempotency token that it was dispatched with.
+    Dispatch(Arc<(JobKey, String)>),
+}
+
+impl Subject {
+    pub(crate) fn dispatch(parent: JobKey, token: &str) -> Self {
+        Self::Dispatch(Arc::new((parent, token.to_owned())))
+    }
 }
 
 /// Rows are equal when they are the same allocation of memory, which makes a diff cheap.

@@ -3,7 +3,7 @@
 use troupe_model::job::{Job, Task, TaskGroup};
 
 /// Whether an allocation of the old version must be replaced to run the new one.
-pub(super) fn needs_replacement(old_job: &Job, old: &TaskGroup, new_job: &Job, new: &TaskGroup) -> bool {
+pub fn needs_replacement(old_job: &Job, old: &TaskGroup, new_job: &Job, new: &TaskGroup) -> bool {
     let same_task = |was: &Task| {
         new.task(&was.name).is_some_and(|is| {
             // Everything counts but what is named here, so that a new field is safe until it is thought about.

@@ -1,6 +1,6 @@
 //! Compares a job with its allocations, and plans the difference. Planning the result again changes nothing.
 
-mod changes;
+pub(crate) mod changes;
 mod group;
 mod replicated;
 mod reschedule;

@@ -174,7 +174,7 @@ fn what_is_lost_during_a_trial_comes_back_as_it_was() {
 fn a_purge_forgets_what_was_stable() {
     let mut lab = Lab::new("a");
     lab.establish(web("", 1, "1"));
-    lab.apply(Command::Job(JobCommand::Purge(key("web")))).unwrap();
+    lab.apply(Command::Job(JobCommand::purge(key("web")))).unwrap();
     lab.establish(web(r#"auto_revert = true; progress_deadline = "0s""#, 1, "bad"));
     assert_eq!(lab.versions("web"), "bad");
     assert!(lab.deployment("web").status_description.ends_with("no stable job version to auto revert to"));

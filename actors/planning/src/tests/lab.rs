@@ -268,11 +268,11 @@ pub fn version(alloc: &Allocation) -> &str {
 }
 
 pub fn register(job: Job) -> Command {
-    Command::Job(JobCommand::Register { job: Box::new(job), check_index: None })
+    Command::Job(JobCommand::register(job))
 }
 
 pub fn stop(job: &str) -> Command {
-    Command::Job(JobCommand::Stop(key(job)))
+    Command::Job(JobCommand::stop(key(job)))
 }
 
 pub fn report(alloc: &Allocation, status: ClientStatus, healthy: Option<bool>, at: Timestamp) -> Command {

@@ -53,7 +53,7 @@ fn random_event(lab: &mut Lab) -> Option<Command> {
     Some(match lab.rng.random_range(0..30) {
         0..5 => register(random_job(lab)),
         5 => stop(job),
-        6 => Command::Job(JobCommand::Purge(key(job))),
+        6 => Command::Job(JobCommand::purge(key(job))),
         7 => Command::Node(NodeCommand::Silent(vec![id])),
         8..11 => Command::Node(NodeCommand::Register { info: node(name, traits).into(), secret: Default::default() }),
         11 => Command::Node(NodeCommand::Drain {

@@ -1,7 +1,9 @@
 //! What only the leader does. The subtree lasts for one term, and takes all that it needs to know from the state.
 
+mod gc;
 mod heartbeats;
 mod locks;
+mod periodic;
 mod scheduler;
 mod watchers;
 
@@ -43,6 +45,8 @@ impl Actor for Leader {
         let server = self.server.clone();
         self.scope
             .start_at(self.server.heartbeats(), Spec::new("heartbeats"), move |_| Heartbeats::new(server.clone()));
+        self.duty(Spec::new("gc").contained(), gc::collect);
+        self.duty(Spec::new("periodic").contained(), periodic::launch);
         self.duty(Spec::new("locks").contained(), locks::expire);
         self.duty(Spec::new("scheduler").on_own_thread().contained(), scheduler::schedule);
 

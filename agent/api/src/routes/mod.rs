@@ -10,9 +10,11 @@ mod node_pools;
 mod nodes;
 mod operator;
 mod scheduler;
+mod search;
 mod services;
 mod snapshots;
 mod supervisors;
+mod system;
 mod variables;
 
 use crate::router::Route;
@@ -29,9 +31,11 @@ pub fn all() -> Vec<Route> {
         nodes::routes,
         operator::routes,
         scheduler::routes,
+        search::routes,
         services::routes,
         snapshots::routes,
         supervisors::routes,
+        system::routes,
         variables::routes,
     ];
     nouns.into_iter().flat_map(|routes| routes()).collect()

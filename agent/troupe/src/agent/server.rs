@@ -5,7 +5,8 @@ use std::sync::Arc;
 use troupe_config::Config;
 use troupe_disk::{DataFolder, RocksDisk};
 use troupe_model::{Id, Member, ServerId};
-use troupe_server::{Compaction, HeartbeatTimes, Joining, Seams, Server, Settings};
+use troupe_server::{Compaction, GcSettings, HeartbeatTimes, Joining, Seams, Server, Settings};
+use troupe_state::garbage::Retention;
 use troupe_transport::tls::Credentials;
 use troupe_transport::{Handover, Network};
 
@@ -55,6 +56,17 @@ fn settings(config: &Config, id: ServerId) -> Settings {
             trailing_logs: server.raft_trailing_logs,
         },
         autopilot: config.autopilot.clone(),
+        gc: GcSettings {
+            interval: server.gc.interval.to_std(),
+            retention: Retention {
+                jobs: server.gc.job_threshold,
+                evals: server.gc.eval_threshold,
+                batch_evals: server.gc.batch_eval_threshold,
+                deployments: server.gc.deployment_threshold,
+                nodes: server.gc.node_threshold,
+            },
+        },
+        job_versions_kept: Some(server.job_tracked_versions),
         connections_per_address: config.limits.rpc_max_conns_per_client.map(|most| most as usize),
         scheduler: server.default_scheduler_config.clone(),
     }

@@ -2,6 +2,7 @@
 //! where it applies.
 
 mod defaults;
+mod diff;
 mod files;
 mod group;
 mod launch;
@@ -21,6 +22,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::diff::{Change, Diff, FieldDiff};
 pub use self::files::*;
 pub use self::group::*;
 pub use self::launch::*;
@@ -142,6 +144,11 @@ impl Job {
     /// Whether this job only launches others, and so gets no evaluation.
     pub fn is_template(&self) -> bool {
         self.periodic.is_some() || self.is_parameterized()
+    }
+
+    /// Whether it has a schedule that is in force. Of a parameterized job, only the children's schedules are.
+    pub fn launches_on_schedule(&self) -> bool {
+        self.periodic.as_ref().is_some_and(|periodic| periodic.enabled) && !self.stop && !self.is_parameterized()
     }
 
     /// Whether the two differ only in what the server sets.

@@ -45,6 +45,7 @@ impl Job {
             Ok(job) => {
                 let (submit_time, parent_id) = (Timestamp::default(), String::new());
                 let mut job = Job { version: 0, submit_time, create_index: 0, job_modify_index: 0, parent_id, ..job };
+                job.dispatch_idempotency_token.clear();
                 defaults::fill_typed(&mut job);
                 Ok((job, problems))
             }

@@ -112,3 +112,33 @@ fn each_fault_is_named_with_its_place() {
         assert!(found.contains(expected), "{pointer}: {found}");
     }
 }
+
+/// Each changed field, as `path: old -> new`.
+fn changes(diff: &Diff, path: &str) -> Vec<String> {
+    let changed = diff.fields.iter().filter(|field| field.change != Change::None);
+    let own = changed.map(|field| format!("{path}{}: {} -> {}", field.name, field.old, field.new));
+    let inner = diff.objects.iter().chain(&diff.groups).chain(&diff.tasks);
+    own.chain(inner.flat_map(|inner| changes(inner, &format!("{path}{}/", inner.name)))).collect()
+}
+
+#[test]
+fn a_diff_names_each_changed_field_and_pairs_blocks_by_name() {
+    let services = |tag: &str| json!([{"Name": "same"}, {"Name": "web", "Tags": ["a", tag]}]);
+    let old = job(&[("group/Services", services("b"))]);
+    let new = job(&[
+        ("group/Services", services("c")),
+        ("group/Count", 3.into()),
+        ("task/Env", json!({"A": "1"})),
+        ("task/Config", json!({"command": "true", "args": ["-v"]})),
+    ]);
+    let expected = [
+        "g/Count: 1 -> 3",
+        "g/Service/Tags/Tags: b -> ",
+        "g/Service/Tags/Tags:  -> c",
+        "g/t/Env[A]:  -> 1",
+        "g/t/Config/args[0]:  -> -v",
+    ];
+    assert_eq!(changes(&new.diff_from(Some(&old)), ""), expected);
+    let kinds = [Some(&old), Some(&Job { version: 7, ..new.clone() }), None].map(|old| new.diff_from(old).change);
+    assert_eq!(kinds, [Change::Edited, Change::None, Change::Added]);
+}

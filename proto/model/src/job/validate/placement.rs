@@ -36,7 +36,9 @@ fn check_condition(attribute: &str, operator: Operator, value: &str, found: &mut
         }
         Operator::Regexp => {
             if let Err(error) = regex::Regex::new(value) {
-                found.error(format_args!("the regular expression does not compile: {error}"));
+                let error = error.to_string();
+                let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                found.error(format_args!("the regular expression does not compile: {reason}"));
             }
         }
         Operator::Version | Operator::Semver if !value.contains("${") => {

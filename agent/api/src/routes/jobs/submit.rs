@@ -1,0 +1,119 @@
+//! Taking jobs in: parsing, validating and registering them.
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use troupe_model::job::{Job, Report};
+use troupe_model::{DEFAULT_NAMESPACE, Index, json};
+use troupe_state::Command;
+use troupe_state::jobs::{JobCommand, Registration, Submission};
+
+use super::{Written, priority, write};
+use crate::error::{ApiError, Reply};
+use crate::request::Request;
+use crate::router::{Place, Route, put};
+
+/// A larger source is not kept, though its job is run.
+const MAX_SOURCE: usize = 1 << 20;
+
+pub fn routes() -> Vec<Route> {
+    vec![
+        put("/v1/jobs", register),
+        put("/v1/job/*", register),
+        put("/v1/jobs/parse", parse).at(Place::Here),
+        put("/v1/validate/job", validate),
+    ]
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "PascalCase")]
+struct Parse {
+    #[serde(rename = "JobHCL")]
+    source: String,
+    variables: String,
+    canonicalize: bool,
+}
+
+async fn parse(mut request: Request) -> Reply {
+    let Parse { source, variables, canonicalize } = request.body().await?;
+    let options = troupe_jobspec::Options { variables, ..Default::default() };
+    let tree = troupe_jobspec::parse("input.hcl", &source, &options).map_err(ApiError::bad_request)?;
+    // A job that has no canonical form is given as written, so that submitting it is refused for the right reason.
+    match canonicalize.then(|| Job::from_json_in_part(tree.clone())) {
+        Some(Ok((job, left_out))) if left_out.is_empty() => request.reply(&job),
+        _ => request.reply(&tree),
+    }
+}
+
+/// Takes the job out of a body, puts it in the namespace and region of the request, and checks it.
+fn examine(request: &Request, body: &mut Value) -> Result<(Job, Report), ApiError> {
+    let tree = body.as_object_mut().and_then(|body| json::take(body, "Job"));
+    let mut job = match Job::from_json(tree.ok_or_else(|| ApiError::bad_request("the body has no Job"))?) {
+        Ok(job) => job,
+        Err(error) => return Ok((Job::default(), Report { errors: error.problems, ..Report::default() })),
+    };
+    if request.namespace() != DEFAULT_NAMESPACE {
+        request.namespace().clone_into(&mut job.namespace);
+    }
+    let (mut report, region) = (job.validate(), &request.server().settings().region);
+    report.errors.extend(request.existing_namespace(&job.namespace).err().map(|error| error.message));
+    if job.region != *region && job.region != "global" {
+        report.errors.push(format!("No path to region {:?}: this is {region:?}", job.region));
+    }
+    if !request.name.is_empty() && request.name != job.id {
+        report.errors.push(format!("the job's ID is {:?}, and the path names {:?}", job.id, request.name));
+    }
+    region.clone_into(&mut job.region);
+    Ok((job, report))
+}
+
+/// The body's job and its warnings, if it has no errors. Each error has a line to itself.
+pub(super) fn valid_job(request: &Request, body: &mut Value) -> Result<(Job, Vec<String>), ApiError> {
+    match examine(request, body)? {
+        (job, Report { errors, warnings }) if errors.is_empty() => Ok((job, warnings)),
+        (_, report) => Err(ApiError::bad_request(report.errors.join("\n"))),
+    }
+}
+
+async fn validate(mut request: Request) -> Reply {
+    let mut body = request.json().await?;
+    let (_, Report { errors, warnings }) = examine(&request, &mut body)?;
+    let (error, warnings) = (errors.join("\n"), warnings.join("\n"));
+    request.reply(
+        &json!({"DriverConfigValidated": true, "ValidationErrors": errors, "Error": error, "Warnings": warnings}),
+    )
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, rename_all = "PascalCase")]
+struct Register {
+    enforce_index: bool,
+    job_modify_index: Index,
+    preserve_counts: bool,
+    preserve_resources: bool,
+    eval_priority: u32,
+    submission: Option<Submission>,
+}
+
+async fn register(mut request: Request) -> Reply {
+    let mut body = request.json().await?;
+    let (job, mut warnings) = valid_job(&request, &mut body)?;
+    let mut options: Register = json::from_value(body).map_err(ApiError::bad_request)?;
+    let size = |it: &Submission| {
+        it.source.len() + it.variables.len() + it.variable_flags.iter().map(|(k, v)| k.len() + v.len()).sum::<usize>()
+    };
+    if options.submission.take_if(|submission| size(submission) > MAX_SOURCE).is_some() {
+        warnings.push(format!("the job's source is over {} MiB, so it is not kept", MAX_SOURCE >> 20));
+    }
+    let key = job.key();
+    let registration = Registration {
+        job,
+        submission: options.submission,
+        check_index: options.enforce_index.then_some(options.job_modify_index),
+        preserve_counts: options.preserve_counts,
+        preserve_resources: options.preserve_resources,
+        eval_priority: priority(options.eval_priority)?,
+        versions_kept: request.server().settings().job_versions_kept,
+    };
+    let written = write(&request, &key, Command::Job(JobCommand::Register(Box::new(registration)))).await?;
+    request.written(written.index, &Written { warnings: warnings.join("\n"), ..written })
+}
