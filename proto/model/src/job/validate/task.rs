@@ -57,8 +57,11 @@ fn check_restart(policy: &RestartPolicy, found: &mut Findings) {
     found.not_negative("delay", delay);
     found.require(attempts > 0 || mode == RestartMode::Fail, "mode = \"delay\" needs attempts above zero");
     found.require(interval >= Duration::seconds(5), format_args!("interval {interval} is less than 5s"));
-    let fits = delay * attempts.into() <= interval;
-    found.require(fits, format_args!("{attempts} attempts, {delay} apart, do not fit in an interval of {interval}"));
+    if delay * attempts.into() > interval {
+        found.warn(format_args!(
+            "{attempts} attempts, {delay} apart, outlast the interval of {interval}, so they never run out"
+        ));
+    }
 }
 
 fn check_logs(group: &TaskGroup, task: &Task, found: &mut Findings) {
