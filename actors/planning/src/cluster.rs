@@ -7,7 +7,7 @@ use troupe_model::{AllocId, Allocation, Capacity, Node, NodeId, PlacementMetrics
 use troupe_state::State;
 use troupe_state::loads::{Claim, Load};
 
-use crate::matching::{Requirements, Verdict};
+use crate::matching::{Requirements, Traits, Verdict};
 
 /// Most jobs share one of a few sets of requirements. Past this many, the verdicts are worked out anew.
 const REQUIREMENTS_KEPT: usize = 256;
@@ -50,8 +50,19 @@ struct Verdicts {
 pub(crate) struct Suitable {
     /// In ascending order.
     pub slots: Vec<Slot>,
+    /// The same nodes, by their traits.
+    pub kinds: Vec<(Traits, Vec<Slot>)>,
+    /// For each of `slots`, its position in `kinds`.
+    kind_numbers: Vec<usize>,
     /// Accounts for all the other nodes.
     pub metrics: Arc<PlacementMetrics>,
+}
+
+impl Suitable {
+    /// `None` if the node is not one of them.
+    pub fn kind_of(&self, slot: Slot) -> Option<usize> {
+        self.slots.binary_search(&slot).ok().map(|position| self.kind_numbers[position])
+    }
 }
 
 impl std::ops::Index<Slot> for Cluster {
@@ -134,7 +145,7 @@ impl Cluster {
                 }
             }
             known.revision = self.revision;
-            known.suitable = Arc::new(tally(&self.entries, &known.by_slot, requirements.pool()));
+            known.suitable = Arc::new(tally(&self.entries, &known.by_slot, requirements));
         }
         known.suitable.clone()
     }
@@ -166,8 +177,8 @@ impl Cluster {
     }
 }
 
-fn tally(entries: &[Entry], verdicts: &[Verdict], pool: &str) -> Suitable {
-    let mut metrics = PlacementMetrics { node_pool: pool.to_owned(), ..PlacementMetrics::default() };
+fn tally(entries: &[Entry], verdicts: &[Verdict], requirements: &Requirements) -> Suitable {
+    let mut metrics = PlacementMetrics { node_pool: requirements.pool().to_owned(), ..PlacementMetrics::default() };
     let mut slots = Vec::new();
     for (slot, (Entry { node, .. }, verdict)) in entries.iter().zip(verdicts).enumerate() {
         if !node.takes_work() || *verdict == Verdict::OtherPool {
@@ -184,7 +195,17 @@ fn tally(entries: &[Entry], verdicts: &[Verdict], pool: &str) -> Suitable {
             _ => slots.push(slot),
         }
     }
-    Suitable { slots, metrics: Arc::new(metrics) }
+    let (mut kinds, mut numbers) = (Vec::new(), BTreeMap::new());
+    let sort_in = |&slot: &Slot| {
+        let number = *numbers.entry(requirements.traits(&entries[slot].node.info)).or_insert_with_key(|traits| {
+            kinds.push((Traits::clone(traits), Vec::new()));
+            kinds.len() - 1
+        });
+        kinds[number].1.push(slot);
+        number
+    };
+    let kind_numbers = slots.iter().map(sort_in).collect();
+    Suitable { slots, kinds, kind_numbers, metrics: Arc::new(metrics) }
 }
 
 pub(crate) fn count_filtered(metrics: &mut PlacementMetrics, node: &Node, why: &str) {

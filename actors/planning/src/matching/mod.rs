@@ -3,10 +3,11 @@
 mod condition;
 mod version;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) use condition::{Condition, resolve};
-use troupe_model::job::{Constraint, Job, Operator, TaskGroup, Volume};
+use troupe_model::job::{Affinity, Constraint, Job, Operator, Spread, TaskGroup, Volume};
 use troupe_model::stored::Writer;
 use troupe_model::{ALL_NODE_POOLS, NodeInfo, Stored};
 
@@ -22,16 +23,34 @@ pub(crate) enum Verdict {
     Lacks(Arc<str>),
 }
 
+/// All that a group can tell two suitable nodes apart by, apart from what runs on them.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Traits {
+    /// The node's value for each `distinct_property`, and then for each spread.
+    pub values: Vec<Option<String>>,
+    /// The sum of the weights of the affinities that it meets.
+    pub affinity: i32,
+}
+
 /// All that a group asks of a node, apart from room.
 pub(crate) struct Requirements<'a> {
     job: &'a Job,
     group: &'a TaskGroup,
     conditions: Vec<Condition<'a>>,
+    affinities: Vec<(Condition<'a>, i32)>,
 }
 
 /// The constraints of a group, its job and its tasks.
 pub(crate) fn constraints<'a>(job: &'a Job, group: &'a TaskGroup) -> impl Iterator<Item = &'a Constraint> {
     job.constraints.iter().chain(&group.constraints).chain(group.tasks.iter().flat_map(|task| &task.constraints))
+}
+
+pub(crate) fn affinities<'a>(job: &'a Job, group: &'a TaskGroup) -> impl Iterator<Item = &'a Affinity> {
+    job.affinities.iter().chain(&group.affinities).chain(group.tasks.iter().flat_map(|task| &task.affinities))
+}
+
+pub(crate) fn spreads<'a>(job: &'a Job, group: &'a TaskGroup) -> impl Iterator<Item = &'a Spread> {
+    job.spreads.iter().chain(&group.spreads)
 }
 
 fn is_about_one_node(constraint: &&Constraint) -> bool {
@@ -42,23 +61,39 @@ impl<'a> Requirements<'a> {
     pub fn of(job: &'a Job, group: &'a TaskGroup) -> Self {
         let conditions = constraints(job, group).filter(is_about_one_node);
         let conditions = conditions.map(|it| Condition::new(&it.attribute, it.operator, &it.value)).collect();
-        Self { job, group, conditions }
+        let affinities =
+            affinities(job, group).map(|it| (Condition::new(&it.attribute, it.operator, &it.value), it.weight));
+        Self { job, group, conditions, affinities: affinities.collect() }
     }
 
     pub fn pool(&self) -> &str {
         &self.job.node_pool
     }
 
-    /// Equal for two groups only if every node gets the same verdict from both.
+    /// Equal for two groups only if every node gets the same verdict and traits from both.
     pub fn key(&self) -> Vec<u8> {
         let (job, group, mut key) = (self.job, self.group, Writer::default());
         key.field(1, |out| job.node_pool.write(out));
-        key.field(2, |out| job.datacenters.write(out));
+        key.field(2, |out| job.datacenters.iter().collect::<BTreeSet<_>>().iter().for_each(|it| it.write(out)));
         key.field(3, |out| constraints(job, group).filter(is_about_one_node).for_each(|it| it.write(out)));
         key.field(4, |out| group.tasks.iter().for_each(|task| task.driver.write(out)));
         key.field(5, |out| group.volumes.write(out));
         key.field(6, |out| group.ports().for_each(|port| port.host_network.write(out)));
+        key.field(7, |out| self.properties().for_each(|attribute| attribute.write(out)));
+        key.field(8, |out| affinities(job, group).for_each(|it| it.write(out)));
         key.take()
+    }
+
+    fn properties(&self) -> impl Iterator<Item = &String> {
+        let distinct = constraints(self.job, self.group).filter(|it| it.operator == Operator::DistinctProperty);
+        distinct.map(|it| &it.attribute).chain(spreads(self.job, self.group).map(|it| &it.attribute))
+    }
+
+    pub fn traits(&self, node: &NodeInfo) -> Traits {
+        Traits {
+            values: self.properties().map(|attribute| Some(resolve(attribute, node)?.into_owned())).collect(),
+            affinity: self.affinities.iter().filter(|(condition, _)| condition.holds(node)).map(|(_, it)| it).sum(),
+        }
     }
 
     pub fn judge(&self, node: &NodeInfo) -> Verdict {

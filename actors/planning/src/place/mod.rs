@@ -5,6 +5,7 @@ mod preempt;
 mod presence;
 mod rank;
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
@@ -12,21 +13,15 @@ use std::sync::Arc;
 use fit::{Ask, Offer};
 use presence::Layout;
 pub(crate) use presence::Presence;
-use rand::RngExt;
-use rank::{Candidate, Ranking, Scorer};
+use rank::Ranking;
 use troupe_model::job::{Job, TaskGroup};
-use troupe_model::{AllocId, Allocation, Id, NodeId, PlacementMetrics, SchedulerAlgorithm};
+use troupe_model::{AllocId, Allocation, Id, NodeId, PlacementMetrics};
 use troupe_state::loads::Claim;
 use troupe_state::plans::Placement;
 
 use crate::cluster::{Slot, Suitable, count_exhausted, count_filtered};
 use crate::matching::{NO_VOLUME, Requirements, has_own_volumes};
 use crate::reconcile::Inputs;
-
-/// Unless a group cares which node it gets, only this many with room are scored, plus `WINDOW_EACH` for each of its
-/// allocations. So the work follows the size of the job and not that of the cluster.
-const WINDOW: usize = 64;
-const WINDOW_EACH: usize = 4;
 
 /// What one new allocation asks, beyond what its group does.
 #[derive(Default)]
@@ -49,12 +44,8 @@ pub(crate) struct Placer<'a> {
     job: &'a Job,
     ask: Ask<'a>,
     suitable: Arc<Suitable>,
-    scorer: Scorer<'a>,
     layout: Layout<'a>,
-    ranking: Ranking,
-    /// Where in `suitable` the scoring began, and how many nodes it has passed.
-    start: usize,
-    passed: usize,
+    ranking: Ranking<'a>,
     may_preempt: bool,
     /// The nodes where eviction would make room, cheapest first. Worked out when first needed.
     evictions: Option<BinaryHeap<Reverse<(preempt::Cost, Slot)>>>,
@@ -62,20 +53,14 @@ pub(crate) struct Placer<'a> {
 
 impl<'a> Placer<'a> {
     pub fn new(job: &'a Job, group: &'a TaskGroup, site: &mut Site<'a, '_>) -> Self {
-        let Inputs { state, cluster, rng, .. } = &mut site.inputs;
-        let config = state.scheduler_config();
-        let suitable = cluster.suitable(&Requirements::of(job, group));
+        let config = site.inputs.state.scheduler_config();
+        let suitable = site.inputs.cluster.suitable(&Requirements::of(job, group));
+        let mut layout = Layout::new(job, group, &site.presence, site.inputs.cluster);
         Self {
             job,
             ask: Ask::of(group, config.memory_oversubscription),
-            scorer: Scorer::new(job, group, config.algorithm),
-            layout: Layout::new(job, group, &site.presence, cluster),
-            ranking: Ranking::default(),
-            start: match config.algorithm {
-                SchedulerAlgorithm::Binpack => 0,
-                SchedulerAlgorithm::Spread => rng.random_range(0..=suitable.slots.len()),
-            },
-            passed: 0,
+            ranking: Ranking::new(job, group, suitable.clone(), &mut layout, site),
+            layout,
             suitable,
             may_preempt: config.preemption.allows(job.kind),
             evictions: None,
@@ -109,49 +94,22 @@ impl<'a> Placer<'a> {
     fn shift(&mut self, slot: Slot, by: i32, site: &mut Site<'a, '_>) {
         site.presence.shift(slot, &self.ask.group.name, by);
         self.layout.count(slot, true, by, site.inputs.cluster);
-        if self.suitable.slots.binary_search(&slot).is_ok() {
-            self.rank(slot, site);
+        if let Some(kind) = self.suitable.kind_of(slot) {
+            self.ranking.enter(kind, slot, site);
         }
     }
 
-    fn score(&self, slot: Slot, site: &Site) -> f64 {
-        self.scorer.score(&site.inputs.cluster[slot], self.ask.size, site.presence.of_group(slot, &self.ask.group.name))
-    }
-
-    /// Enters a node in the ranking, if it may have room.
-    fn rank(&mut self, slot: Slot, site: &Site) -> bool {
-        let entry = &site.inputs.cluster[slot];
-        let has_room = (entry.load.used + self.ask.size).exceeds(entry.room).is_none();
-        if has_room {
-            let candidate = Candidate { score: self.score(slot, site), slot };
-            self.ranking.push(self.layout.traits(slot, site.inputs.cluster), candidate);
-        }
-        has_room
-    }
-
-    /// Ranks another window of nodes. False if all have been passed.
-    fn rank_more(&mut self, site: &Site) -> bool {
-        let (total, before) = (self.suitable.slots.len(), self.passed);
-        let is_choosy = self.scorer.has_affinities() || self.layout.has_properties();
-        let mut wanted = if is_choosy { total } else { WINDOW + WINDOW_EACH * self.ask.group.count as usize };
-        while wanted > 0 && self.passed < total {
-            wanted -= usize::from(self.rank(self.suitable.slots[(self.start + self.passed) % total], site));
-            self.passed += 1;
-        }
-        self.passed > before
-    }
-
-    /// The rule that keeps the allocation off a suitable node, whatever room it has.
-    fn objection(&mut self, slot: Slot, wish: &Wish, site: &Site) -> Option<String> {
-        let cluster = &*site.inputs.cluster;
+    /// The rule that keeps the allocation off a node, whatever room it has.
+    fn objection(&self, slot: Slot, wish: &Wish, site: &Site) -> Option<Cow<'static, str>> {
+        let Some(kind) = self.suitable.kind_of(slot) else { return Some("unsuitable".into()) };
         if self.layout.is_host_taken(slot, &site.presence) {
-            return Some("distinct_hosts".to_owned());
+            Some("distinct_hosts".into())
+        } else if !has_own_volumes(&site.inputs.cluster[slot].node.info, self.ask.group, wish.index) {
+            Some(NO_VOLUME.into())
+        } else {
+            let attribute = self.layout.forbids(self.ranking.values(kind))?;
+            Some(format!("distinct_property: {attribute}").into())
         }
-        if !has_own_volumes(&cluster[slot].node.info, self.ask.group, wish.index) {
-            return Some(NO_VOLUME.to_owned());
-        }
-        let traits = self.layout.traits(slot, cluster);
-        self.layout.forbids(&traits).map(|attribute| format!("distinct_property: {attribute}"))
     }
 
     fn offer(&self, slot: Slot, site: &mut Site) -> Result<Offer, fit::Exhausted> {
@@ -160,43 +118,33 @@ impl<'a> Placer<'a> {
     }
 
     fn find(&mut self, wish: &Wish, site: &mut Site<'a, '_>) -> Option<Placement> {
-        if let Some(slot) = wish.only.or(wish.prefer) {
-            let is_allowed =
-                self.suitable.slots.binary_search(&slot).is_ok() && self.objection(slot, wish, site).is_none();
-            match self.offer(slot, site) {
-                Ok(offer) if is_allowed => return Some(self.take(slot, offer, wish, site)),
-                _ if wish.only.is_some() => return None,
-                _ => {}
-            }
+        if let Some(slot) = wish.only.or(wish.prefer).filter(|&slot| self.objection(slot, wish, site).is_none())
+            && let Ok(offer) = self.offer(slot, site)
+        {
+            return Some(self.take(slot, offer, wish, site));
         }
-        if self.passed == 0 {
-            self.rank_more(site);
+        if wish.only.is_some() {
+            return None;
         }
         // These are wrong for this allocation only, so they go back into the ranking afterwards.
         let (mut set_aside, mut avoided, mut found) = (Vec::new(), None, None);
-        while found.is_none() {
-            let Some(Candidate { score, slot }) = self.ranking.pop(&self.layout) else {
-                if self.rank_more(site) {
-                    continue;
-                }
-                break;
-            };
-            if score != self.score(slot, site) {
-                self.rank(slot, site);
-            } else if self.layout.is_host_taken(slot, &site.presence) {
+        while found.is_none()
+            && let Some((kind, slot)) = self.ranking.take_best(&self.layout, site)
+        {
+            if self.layout.is_host_taken(slot, &site.presence) {
                 continue;
             } else if self.objection(slot, wish, site).is_some() {
-                set_aside.push(slot);
+                set_aside.push((kind, slot));
             } else if let Ok(offer) = self.offer(slot, site) {
                 if wish.avoid.contains(&site.inputs.cluster[slot].node.id()) {
-                    set_aside.push(slot);
+                    set_aside.push((kind, slot));
                     avoided.get_or_insert((slot, offer));
                 } else {
                     found = Some((slot, offer));
                 }
             }
         }
-        set_aside.into_iter().for_each(|slot| _ = self.rank(slot, site));
+        set_aside.into_iter().for_each(|(kind, slot)| _ = self.ranking.enter(kind, slot, site));
         found.or(avoided).map(|(slot, offer)| self.take(slot, offer, wish, site))
     }
 
@@ -209,9 +157,7 @@ impl<'a> Placer<'a> {
             return None;
         }
         if let Some(slot) = wish.only {
-            let is_allowed =
-                self.suitable.slots.binary_search(&slot).is_ok() && self.objection(slot, wish, site).is_none();
-            let victims = self.victims(slot, site).filter(|_| is_allowed)?;
+            let victims = self.victims(slot, site).filter(|_| self.objection(slot, wish, site).is_none())?;
             return self.evict_and_take(slot, victims, wish, site);
         }
         let mut evictions = self.evictions.take().unwrap_or_else(|| {
@@ -247,7 +193,7 @@ impl<'a> Placer<'a> {
     }
 
     fn take(&mut self, slot: Slot, Offer { ports, grant }: Offer, wish: &Wish, site: &mut Site<'a, '_>) -> Placement {
-        let score = self.score(slot, site);
+        let score = self.suitable.kind_of(slot).map_or(0.0, |kind| self.ranking.score(kind, slot, site));
         site.inputs
             .cluster
             .claim(slot, Claim { size: grant.added_to(self.ask.size), ports: &ports, cores: &grant.cores });
@@ -257,9 +203,8 @@ impl<'a> Placer<'a> {
     }
 
     /// Adds to `metrics` why the nodes that were tried could not take an allocation.
-    pub fn explain(&mut self, wish: &Wish, metrics: &mut PlacementMetrics, site: &mut Site) {
-        let suitable = self.suitable.clone();
-        for &slot in if wish.only.is_some() { wish.only.as_slice() } else { &suitable.slots } {
+    pub fn explain(&self, wish: &Wish, metrics: &mut PlacementMetrics, site: &mut Site) {
+        for &slot in if wish.only.is_some() { wish.only.as_slice() } else { &self.suitable.slots } {
             if let Some(why) = self.objection(slot, wish, site) {
                 count_filtered(metrics, &site.inputs.cluster[slot].node, &why);
             } else if let Err(dimension) = self.offer(slot, site) {

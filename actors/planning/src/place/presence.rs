@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use troupe_model::job::{Constraint, Job, Operator, Spread, TaskGroup};
 
 use crate::cluster::{Cluster, Slot};
-use crate::matching::{constraints, resolve};
+use crate::matching::{Traits, constraints, resolve, spreads};
 
 /// How many of a job's allocations each group has on each node, counting the plan so far.
 #[derive(Default)]
@@ -50,17 +50,17 @@ struct Property<'a> {
     rule: Rule<'a>,
     numbers: BTreeMap<String, usize>,
     /// By the value's number.
-    values: Vec<Value>,
+    values: Vec<Tally>,
 }
 
-struct Value {
+struct Tally {
     count: u32,
-    /// Whether a spread has a target for it.
+    /// How many a spread wants there.
     target: Option<f64>,
 }
 
-/// The number of a node's value for each property, if it has one. Nodes with the same traits are alike to a layout.
-pub(super) type Traits = Vec<Option<usize>>;
+/// The number of a node's value for each property, if it has one.
+pub(super) type Values = Vec<Option<usize>>;
 
 /// The rules on how one group's allocations are laid out, and the counts that they need.
 pub(super) struct Layout<'a> {
@@ -82,9 +82,8 @@ impl<'a> Layout<'a> {
                 _ => {}
             }
         }
-        let spreads = || job.spreads.iter().chain(&group.spreads);
-        let total: f64 = spreads().map(|spread| f64::from(spread.weight)).sum();
-        for spread in spreads() {
+        let total: f64 = spreads(job, group).map(|spread| f64::from(spread.weight)).sum();
+        for spread in spreads(job, group) {
             layout.add(
                 &spread.attribute,
                 Scope::Group,
@@ -103,13 +102,14 @@ impl<'a> Layout<'a> {
         self.properties.push(Property { attribute, scope, rule, numbers: BTreeMap::new(), values: Vec::new() });
     }
 
-    pub fn has_properties(&self) -> bool {
-        !self.properties.is_empty()
+    pub fn values_of(&mut self, traits: &Traits) -> Values {
+        let properties = self.properties.iter_mut().zip(&traits.values);
+        properties.map(|(property, value)| Some(property.number(value.as_ref()?, self.group.count))).collect()
     }
 
     /// Notes allocations of the job that came to a node or left it.
     pub fn count(&mut self, slot: Slot, of_this_group: bool, by: i32, cluster: &Cluster) {
-        for (number, property) in self.traits(slot, cluster).into_iter().zip(&mut self.properties) {
+        for (number, property) in self.values_on(slot, cluster).into_iter().zip(&mut self.properties) {
             if let Some(number) = number.filter(|_| of_this_group || property.scope == Scope::Job) {
                 let value = &mut property.values[number];
                 value.count = value.count.saturating_add_signed(by);
@@ -117,7 +117,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    pub fn traits(&mut self, slot: Slot, cluster: &Cluster) -> Traits {
+    fn values_on(&mut self, slot: Slot, cluster: &Cluster) -> Values {
         let (node, total) = (&cluster[slot].node.info, self.group.count);
         self.properties.iter_mut().map(|it| Some(it.number(&resolve(it.attribute, node)?, total))).collect()
     }
@@ -127,16 +127,16 @@ impl<'a> Layout<'a> {
         self.distinct_hosts.is_some() && presence.on(slot).any(counts)
     }
 
-    /// The attribute of a `distinct_property` that rules out nodes with these traits.
-    pub fn forbids(&self, traits: &Traits) -> Option<&'a str> {
-        self.properties.iter().zip(traits).find_map(|(property, number)| match property.rule {
+    /// The attribute of a `distinct_property` that rules out nodes with these values.
+    pub fn forbids(&self, values: &[Option<usize>]) -> Option<&'a str> {
+        self.properties.iter().zip(values).find_map(|(property, number)| match property.rule {
             Rule::AtMost(most) if number.is_none_or(|it| property.values[it].count >= most) => Some(property.attribute),
             _ => None,
         })
     }
 
-    /// How much the spreads want one more allocation on a node with these traits.
-    pub fn pull(&self, traits: &Traits) -> f64 {
+    /// How much the spreads want one more allocation on a node with these values.
+    pub fn pull(&self, values: &[Option<usize>]) -> f64 {
         let pull = |(property, number): (&Property, &Option<usize>)| {
             let Rule::Spread { spread, share } = property.rule else { return 0.0 };
             let value = number.map(|number| &property.values[number]);
@@ -148,7 +148,7 @@ impl<'a> Layout<'a> {
                     _ => -1.0,
                 }
         };
-        self.properties.iter().zip(traits).map(pull).sum()
+        self.properties.iter().zip(values).map(pull).sum()
     }
 }
 
@@ -168,7 +168,7 @@ impl Property<'_> {
         if let Some(&number) = self.numbers.get(name) {
             return number;
         }
-        self.values.push(Value { count: 0, target: percent.map(|it| f64::from(it) * f64::from(total.max(1)) / 100.0) });
+        self.values.push(Tally { count: 0, target: percent.map(|it| f64::from(it) * f64::from(total.max(1)) / 100.0) });
         self.numbers.insert(name.to_owned(), self.values.len() - 1);
         self.values.len() - 1
     }

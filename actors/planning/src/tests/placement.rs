@@ -206,3 +206,18 @@ fn a_dry_run_counts_what_would_happen() {
     assert_eq!((updates.place, updates.destructive_update, updates.ignore), (8, 2, 1));
     assert_eq!(run.failed["g"].dimension_exhausted, [("cpu".to_owned(), 1)].into());
 }
+
+#[test]
+fn a_large_cluster_is_searched_to_its_end_and_packed_tightly() {
+    let nodes: Vec<_> = (100..500).map(|it| format!("n{it} rack={} last={}", it % 4, it == 499)).collect();
+    let mut lab = Lab::new(&nodes.join(","));
+    let used = |lab: &Lab, job| lab.live(job).iter().map(|alloc| alloc.node_id).collect::<BTreeSet<_>>().len();
+    lab.run(job("fond", r#"affinity { attribute = "${meta.last}"; value = "true" }"#, "", "1"));
+    lab.run(job("small", "", "count = 12", "1"));
+    lab.run(job("large", r#"spread { attribute = "${meta.rack}" }"#, "count = 200", "1"));
+    lab.run(job("apart", APART, "count = 300", "1"));
+    assert_eq!(lab.nodes_of("fond"), "n499");
+    assert_eq!(["small", "large", "apart"].map(|job| used(&lab, job)), [12, 52, 300]);
+    lab.run(job("filler", "", "count = 4000", "1"));
+    assert_eq!(lab.queued("filler"), 513);
+}
