@@ -103,3 +103,21 @@ fn a_paused_scheduler_keeps_evaluations_waiting_and_lets_them_be_deleted() {
     server.allocs("web", "running", 2);
     assert!(refusal(&server, &["eval", "delete", &second]).contains("must be paused"));
 }
+
+#[test]
+fn a_pool_must_exist_to_be_used_and_be_unused_to_be_deleted() {
+    let (server, _fleet) = simulated(2);
+    let job = web("1", "node_pool = \"edge\"");
+    assert_eq!(server.cli(&["job", "run", "-detach", "-"], &job).status.code(), Some(1));
+    let pool = "node_pool \"edge\" {\n description = \"Far away\"\n}";
+    assert!(server.cli(&["node", "pool", "apply", "-"], pool).status.success());
+    server.submit(&job);
+
+    assert!(server.say(&["node", "pool", "list"]).contains("Far away"));
+    assert!(server.say(&["node", "pool", "jobs", "edge"]).contains("web"));
+    assert_eq!(["edge", "all"].map(|it| server.say(&["node", "pool", "nodes", it]).matches("sim-").count()), [0, 2]);
+    assert!(refusal(&server, &["node", "pool", "delete", "edge"]).contains("non-terminal jobs"));
+    assert!(refusal(&server, &["node", "pool", "delete", "default"]).contains("built in"));
+    server.delete("/v1/job/web");
+    server.say(&["node", "pool", "delete", "edge"]);
+}

@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 use troupe_model::{ALL_NODE_POOLS, Node, NodePool, check_pool_name};
-use troupe_state::Command;
+use troupe_state::jobs::JobHead;
 use troupe_state::scheduling::SchedulingCommand;
+use troupe_state::summaries::JobSummary;
+use troupe_state::{Command, Topic};
 
 use crate::error::{ApiError, Reply};
 use crate::request::Request;
 use crate::router::{Route, delete, get, put};
+use crate::views::job::JobStub;
 use crate::views::node::NodeStub;
 
 const MAX_DESCRIPTION: usize = 256;
@@ -23,6 +26,7 @@ pub fn routes() -> Vec<Route> {
         put("/v1/node/pool/*", write),
         delete("/v1/node/pool/*", remove),
         get("/v1/node/pool/*/nodes", nodes),
+        get("/v1/node/pool/*/jobs", jobs),
     ]
 }
 
@@ -84,4 +88,20 @@ async fn nodes(request: Request) -> Reply {
     let members = seen.nodes.iter().filter(|node| [ALL_NODE_POOLS, &node.info.pool].contains(&request.name.as_str()));
     let view = |node| NodeStub::new(node).with_resources(with_resources).with_os(with_os);
     seen.list(members.map(|node| &**node), |node| node.id().to_string(), view)
+}
+
+async fn jobs(request: Request) -> Reply {
+    let (topics, with_meta) = ([Topic::table::<JobHead>(), Topic::table::<JobSummary>()], request.flag("meta")?);
+    let seen = request.wait(&topics, |state| state.jobs.index().max(state.summaries.index())).await?;
+    if !seen.has_node_pool(&request.name) {
+        return Err(ApiError::not_found("node pool"));
+    }
+    let heads =
+        seen.jobs.iter().filter(|head| head.job.node_pool == request.name && request.covers(&head.job.namespace));
+    let rows = heads.filter_map(|head| Some((head, seen.summaries.get(&head.job.key())?)));
+    seen.list(
+        rows,
+        |(head, _)| format!("{} {}", head.job.namespace, head.job.id),
+        |(head, summary)| JobStub::new(head, summary, with_meta),
+    )
 }
