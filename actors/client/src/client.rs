@@ -11,7 +11,7 @@ use troupe_wire::link::Assignments;
 use crate::node::{Crew, Node};
 use crate::progress::{Progress, Stage};
 use crate::slot::{Slot, State};
-use crate::{alloc, fingerprint, gc, journal, room, uplink};
+use crate::{alloc, fingerprint, gc, journal, room, sources, uplink};
 
 pub struct ClientActor {
     node: Arc<Node>,
@@ -37,6 +37,8 @@ impl ClientActor {
         self.scope.run(Spec::new("uplink"), move |scope| uplink::keep(node.clone(), address.clone(), scope));
         let node = self.node.clone();
         self.scope.run(Spec::new("gc").contained(), move |scope| gc::keep(node.clone(), scope));
+        let node = self.node.clone();
+        self.scope.run(Spec::new("sources"), move |scope| sources::keep(node.clone(), scope));
         self.starting = None;
         self.node.all_slots().into_iter().for_each(|slot| self.tend(slot, ctx));
         self.admit();
@@ -117,6 +119,7 @@ impl Actor for ClientActor {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         self.node.started.get_or_init(|| self.scope.now().into());
+        self.node.scope.get_or_init(|| self.scope.clone());
         self.node.server.send_replace(None);
         // A full disk is waited out: tasks run on meanwhile.
         let node = self.node.clone();

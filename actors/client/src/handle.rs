@@ -1,6 +1,7 @@
 //! The rest of the agent's hold on its client.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
@@ -11,7 +12,7 @@ use troupe_model::{AllocId, Allocation, NodeId, NodeInfo, TaskEventKind, Timesta
 use troupe_supervision::{Address, Child, Scope, Spec};
 use troupe_transport::Stream;
 
-use crate::alloc::lifecycle;
+use crate::alloc::{self, lifecycle};
 use crate::client::{ClientActor, Close};
 use crate::folders::{AllocFiles, LogReader};
 use crate::gc::Demand;
@@ -31,7 +32,7 @@ pub enum ClientError {
     NotRunning(String),
     #[error("the allocation is stopping, or has stopped")]
     Stopping,
-    #[error("the allocation has not ended, so it cannot be collected")]
+    #[error("the allocation has not ended")]
     NotEnded,
     #[error("this node has disable_remote_exec set")]
     ExecDisabled,
@@ -257,6 +258,11 @@ impl Client {
                 slot.until(|state| state.progress.stage == Stage::Ended).await;
             }
         }
+    }
+
+    /// The data that a successor on another node takes over, as a tar file. This waits for the allocation to end.
+    pub async fn pack_data(&self, id: AllocId) -> Result<File, ClientError> {
+        alloc::inherit::pack(&self.node, &*self.slot(id, None)?).await
     }
 
     /// Removes the folder of one ended allocation, or of all.

@@ -1,13 +1,16 @@
 //! One HTTP/1 connection, driven by whoever uses it: nothing runs in the background.
 
+use std::fs::File;
 use std::io;
 
 use bytes::Bytes;
+use http::header::HOST;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncWriteExt, BufWriter};
 use troupe_transport::Stream;
 
 pub struct Connection {
@@ -51,7 +54,13 @@ impl Connection {
     }
 
     pub async fn send(&mut self, request: Request<Full<Bytes>>) -> io::Result<Response<Incoming>> {
-        self.engine.drive(self.requests.send_request(request)).await
+        let requests = &mut self.requests;
+        self.engine
+            .drive(async {
+                requests.ready().await?;
+                requests.send_request(request).await
+            })
+            .await
     }
 
     /// The next part of a reply's body, or `None` at its end.
@@ -62,6 +71,24 @@ impl Connection {
             }
         }
         Ok(None)
+    }
+
+    /// Writes a whole body to a file. It is an error if it is over `limit`.
+    pub async fn save(&mut self, mut body: Incoming, file: File, limit: u64) -> io::Result<()> {
+        let (mut file, mut length) = (BufWriter::with_capacity(1 << 20, tokio::fs::File::from_std(file)), 0);
+        while let Some(bytes) = self.chunk(&mut body).await? {
+            length += bytes.len() as u64;
+            if length > limit {
+                return Err(io::Error::other(format!("it is larger than the limit of {limit} bytes")));
+            }
+            file.write_all(&bytes).await?;
+        }
+        file.flush().await
+    }
+
+    /// Asks another agent's API, and returns the reply with its body still to read.
+    pub async fn get(&mut self, target: &str) -> io::Result<Response<Incoming>> {
+        self.send(Request::get(target).header(HOST, "localhost").body(Full::default()).map_err(io::Error::other)?).await
     }
 
     /// Reads a body, and stops soon after `limit` bytes.

@@ -5,6 +5,7 @@
 //! actor that is restarted, or a new agent that reads the slots from disk, goes on where the last one stopped.
 
 mod alloc;
+mod artifact;
 mod check;
 mod client;
 mod env;
@@ -22,7 +23,9 @@ mod seams;
 mod services;
 mod settings;
 mod slot;
+mod sources;
 mod task;
+mod template;
 #[cfg(test)]
 mod testing;
 mod tls;

@@ -18,10 +18,12 @@ use crate::folders::Folders;
 use crate::gc::Demand;
 use crate::journal::{Backlog, Identity, Records};
 use crate::slot::Slot;
+use crate::sources::Sources;
 use crate::{DynamicMeta, Seams, Settings};
 
 /// Each call that blocks takes a thread, and a hundred allocations that arrive together should not cost a hundred.
 const FOLDER_CALLS_AT_ONCE: usize = 3;
+const LONG_CALLS_AT_ONCE: usize = 8;
 
 /// Long enough for the uplink to find another server.
 const SERVER_PATIENCE: Duration = Duration::from_secs(5);
@@ -44,10 +46,14 @@ pub struct Node {
     pub disk_turn: Arc<tokio::sync::Mutex<()>>,
     /// When this agent's client first started.
     pub started: OnceLock<Timestamp>,
+    /// For calls that block and come from outside the tree.
+    pub scope: OnceLock<Scope>,
+    pub sources: Sources,
     /// Wakes the `gc` actor.
     pub gc_wanted: Notify,
     pub gc_demands: Mutex<Vec<Demand>>,
     folder_calls: Semaphore,
+    long_calls: Semaphore,
 }
 
 impl Node {
@@ -67,8 +73,11 @@ impl Node {
             unreported: Backlog::default(),
             disk_turn: Arc::default(),
             started: OnceLock::new(),
+            scope: OnceLock::new(),
+            sources: Sources::default(),
             gc_wanted: Notify::new(),
             gc_demands: Mutex::default(),
+            long_calls: Semaphore::new(LONG_CALLS_AT_ONCE),
             folder_calls: Semaphore::new(FOLDER_CALLS_AT_ONCE),
         }
     }
@@ -100,6 +109,12 @@ impl Node {
     pub fn driver(&self, name: &str) -> Result<Arc<dyn Driver>, DriverError> {
         let found = self.seams.drivers.iter().find(|driver| driver.traits().name == name);
         found.cloned().ok_or_else(|| DriverError::Refused(format!("this node has no driver {name:?}")))
+    }
+
+    /// Does work that may be long, such as rendering or unpacking, which no launch should queue behind.
+    pub async fn compute<T: Send + 'static>(&self, scope: &Scope, call: impl FnOnce() -> T + Send + 'static) -> T {
+        let _turn = self.long_calls.acquire().await;
+        scope.blocking(call).await
     }
 
     /// Works on allocations' folders, off the actors' thread.

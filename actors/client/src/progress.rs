@@ -1,6 +1,6 @@
 //! How far an allocation has come. This is the client's record on disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use troupe_drivers::RunId;
 use troupe_model::{
@@ -48,8 +48,20 @@ pub struct TaskProgress {
     pub state: TaskState,
     /// Whether its artifacts and payload are in its folder.
     pub is_stocked: bool,
+    /// The templates, by their place, whose files have changed without the running task being told.
+    pub untold: BTreeSet<usize>,
 }
-stored!(TaskProgress { 1: number, 2: runs, 3: step, 4: interrupt, 5: attempts, 6: services, 7: state, 8: is_stocked });
+stored!(TaskProgress {
+    1: number,
+    2: runs,
+    3: step,
+    4: interrupt,
+    5: attempts,
+    6: services,
+    7: state,
+    8: is_stocked,
+    9: untold
+});
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Step {

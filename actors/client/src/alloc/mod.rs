@@ -1,7 +1,7 @@
 //! The `alloc` actor: sees an allocation from its admission to its end.
 
 mod health;
-mod inherit;
+pub mod inherit;
 pub mod lifecycle;
 
 use std::collections::BTreeMap;

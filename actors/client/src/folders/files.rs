@@ -1,7 +1,7 @@
 //! An operator's view of an allocation's files: all but its secrets, and nothing outside.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
@@ -60,7 +60,7 @@ impl AllocFiles {
         let inside =
             normal(Path::new(path)).ok_or_else(|| forbidden("the path leads out of the allocation's folder"))?;
         let mut options = OpenOptions::new();
-        options.read(true).custom_flags((flags | OFlags::NONBLOCK).bits() as i32);
+        options.read(true).custom_flags(flags.bits() as i32);
         let opened = self.root.open_with(Path::new(".").join(inside), &options)?;
         let found = true_path(&opened)?;
         if self.secrets.iter().any(|secrets| found.starts_with(secrets)) {
@@ -87,7 +87,19 @@ impl AllocFiles {
         if !self.reach(path, OFlags::PATH)?.metadata()?.is_file() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a plain file"));
         }
-        Ok(self.reach(path, OFlags::empty())?.into_std())
+        Ok(self.reach(path, OFlags::NONBLOCK)?.into_std())
+    }
+
+    /// Reads a whole file, unless it has more than `limit` bytes.
+    pub(crate) fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open(&path.to_string_lossy())?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+        if bytes.len() > limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
+    }
+
+    /// The folder itself, secrets and all.
+    pub(crate) fn into_root(self) -> Dir {
+        self.root
     }
 
     pub(crate) fn logs(self, task: &str, stream: &str) -> io::Result<LogReader> {

@@ -14,7 +14,7 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
 use troupe_model::AllocId;
 
-use super::{AllocFiles, Content, Folders, LOCAL, LOGS, SECRETS, SHARED};
+use super::{AllocFiles, Content, Folders, LOCAL, LOGS, SECRETS, SHARED, inherited};
 
 /// Tasks may run as any user, so anyone may write. Where the agent keeps something, only its owner may remove it.
 const OPEN: u32 = 0o777;
@@ -107,7 +107,7 @@ impl Folders for HostFolders {
     fn move_data(&self, from: AllocId, to: AllocId, tasks: &[String]) -> io::Result<()> {
         let (from, to) = (self.open(from)?, self.open(to)?);
         tasks.iter().try_for_each(|task| folder(&to, task, STICKY).map(drop))?;
-        for path in tasks.iter().map(|task| Path::new(task).join(LOCAL)).chain([Path::new(SHARED).join("data")]) {
+        for path in inherited(tasks) {
             match from.rename(&path, &to, &path) {
                 Err(why) if why.kind() == io::ErrorKind::NotFound => {}
                 other => other?,

@@ -8,6 +8,7 @@
 //! The agent runs as root, and tasks can write here. So every path is resolved beneath the allocation's folder by the
 //! kernel, and no link that a task leaves can lead a read or a write outside.
 
+pub(crate) mod archive;
 mod files;
 mod host;
 mod logs;
@@ -71,6 +72,17 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// The path in the allocation's folder that the task means by `path`.
+    pub fn resolve(&self, path: &str) -> Result<PathBuf, String> {
+        let given = Path::new(path);
+        let inside = match given.strip_prefix(&self.root) {
+            Ok(inside) if !self.own_root => inside.to_owned(),
+            _ if self.own_root && normal(given).is_some_and(|path| path.starts_with(SHARED)) => given.to_owned(),
+            _ => self.task.join(path.trim_start_matches('/')),
+        };
+        normal(&inside).ok_or_else(|| format!("{path:?} leads out of the allocation's folder"))
+    }
+
     /// What the task calls a path in the allocation's folder.
     pub fn as_seen(&self, path: &Path) -> PathBuf {
         match self.own_root {
@@ -78,6 +90,11 @@ impl Layout {
             false => self.root.join(path),
         }
     }
+}
+
+/// The folders whose data an allocation leaves to its successor.
+pub(crate) fn inherited(tasks: &[String]) -> impl Iterator<Item = PathBuf> {
+    tasks.iter().map(|task| Path::new(task).join(LOCAL)).chain([Path::new(SHARED).join("data")])
 }
 
 /// Resolves `..` as text. `None` if that leads above the start, for which `/` stands too.
@@ -90,4 +107,26 @@ pub(crate) fn normal(path: &Path) -> Option<PathBuf> {
         }
         Some(so_far)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tasks_paths_stay_in_its_allocation() {
+        for (own_root, path, inside) in [
+            (false, "local/a", Some("web/local/a")),
+            (false, "/data/id/alloc/a", Some("alloc/a")),
+            (false, "../alloc/a", Some("alloc/a")),
+            (false, "/etc/passwd", Some("web/etc/passwd")),
+            (false, "/data/id/../other/a", None),
+            (true, "/alloc/data/a", Some("alloc/data/a")),
+            (true, "/secrets/a", Some("web/secrets/a")),
+            (true, "local/../../../a", None),
+        ] {
+            let layout = Layout { root: "/data/id".into(), task: "web".into(), own_root };
+            assert_eq!(layout.resolve(path).ok().as_deref(), inside.map(Path::new), "{path}");
+        }
+    }
 }

@@ -25,6 +25,7 @@ use crate::node::Crew;
 use crate::progress::{Interrupt, Stage, Step, TaskProgress};
 use crate::services;
 use crate::slot::State;
+use crate::template::Templates;
 
 /// The pause before a driver that did not answer is asked again. It doubles from the first to the second.
 const FIRST_PAUSE: Duration = Duration::millis(10);
@@ -74,13 +75,14 @@ struct Runner {
     /// Whether this agent has seen the task alive. If not, the allocation may have been replaced while it was away,
     /// and only the servers can say that it should still run.
     was_seen_alive: bool,
+    templates: Option<Templates>,
 }
 
 impl Runner {
     fn new(crew: Crew, name: String, driver: Arc<dyn Driver>) -> Self {
         let root = crew.node.seams.folders.path(crew.slot.id);
         let layout = Layout { root, task: name.clone().into(), own_root: driver.traits().own_root };
-        Self { crew, name, driver, layout, was_seen_alive: false }
+        Self { crew, name, driver, layout, was_seen_alive: false, templates: None }
     }
 
     fn read<T>(&self, look: impl FnOnce(&TaskProgress) -> T) -> T {
@@ -114,6 +116,9 @@ impl Runner {
                 Step::Launching => Box::pin(self.launch()).await,
                 Step::Running => self.attend().await,
                 Step::Dead => {
+                    if let Some(templates) = self.templates.take() {
+                        templates.stop().await;
+                    }
                     let is_over = |state: &State| state.progress.stage == Stage::Ended;
                     // Until then, a restart from the top may bring it back.
                     self.crew.slot.until(|state| is_over(state) || state.task(&self.name).1.step != Step::Dead).await;
@@ -192,21 +197,18 @@ impl Runner {
 
     /// Once the driver has been asked, nothing interrupts the wait for its answer.
     async fn start(&mut self) -> Result<Timestamp, Setback> {
-        let (alloc, env) = self.environment().await?;
+        // The run begins with the files as they are now.
+        if self.read(|task| !task.untold.is_empty()) {
+            self.update(|task, _| task.untold.clear());
+        }
+        let (alloc, mut env) = self.environment();
+        self.add_template_variables(&mut env).await?;
         let spec = self.with_ingredients(&alloc, &env, |it| {
             it.permit(&self.crew.node.settings.borrow()).map(|()| it.spec(self.run_id())).map_err(DriverError::Refused)
         })?;
         let at = self.insist(|| self.driver.start(&spec)).await?;
         self.was_seen_alive = true;
         Ok(at)
-    }
-
-    async fn environment(&self) -> Result<(Arc<Allocation>, Env), Setback> {
-        let Crew { node, slot, .. } = &self.crew;
-        let state = slot.read();
-        let (alloc, (task, _)) = (state.alloc.clone(), state.task(&self.name));
-        let env = Env::of_task(&alloc, task, &self.layout, node.description(), &node.settings.borrow());
-        Ok((alloc, env))
     }
 
     fn with_ingredients<T>(&self, alloc: &Allocation, env: &Env, cook: impl FnOnce(Ingredients) -> T) -> T {
@@ -216,7 +218,6 @@ impl Runner {
 
     fn note_start(&self, at: Timestamp) {
         self.update(|task, _| {
-            task.is_stocked = true;
             task.note(TaskEventKind::Started, at, "Task started by client");
             task.enter(Step::Running, at);
         });
@@ -224,6 +225,7 @@ impl Runner {
 
     /// Stays with a run until it has ended, by itself or by order.
     async fn attend(&mut self) {
+        self.watch_templates();
         let (run, mut checks) = (self.run_id(), Checks::default());
         let exit = tokio::select! {
             biased;
@@ -266,7 +268,10 @@ impl Runner {
 
     /// Returns the version of the assignment that it has shown.
     async fn show(&self, checks: &mut Checks) -> Arc<Allocation> {
-        let Ok((alloc, env)) = self.environment().await else { return self.crew.slot.alloc() };
+        let (alloc, mut env) = self.environment();
+        if let Err(Setback { message, .. }) = self.add_template_variables(&mut env).await {
+            tracing::warn!(alloc_id = %alloc.id, task = self.name, "{message}");
+        }
         let (spec, entries) = self.with_ingredients(&alloc, &env, |it| {
             (it.spec(self.run_id()), services::entries(&alloc, Some(&self.name), &it.task.services, &env, it.node))
         });

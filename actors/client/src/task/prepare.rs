@@ -1,36 +1,88 @@
-//! What must be in a task's folder before it starts.
+//! What must be in a task's folder before it starts, and its environment.
 
-use std::path::Path;
+use std::sync::Arc;
 
-use troupe_model::TaskEventKind;
+use troupe_model::{Allocation, TaskEventKind};
 
 use super::policy::Outcome;
 use super::{Runner, Setback};
+use crate::artifact;
+use crate::env::Env;
 use crate::folders::{self, Content};
+use crate::template::{self, Templates};
+
+fn setback(kind: TaskEventKind, outcome: Outcome) -> impl Fn(String) -> Setback {
+    move |message| Setback { kind, message, outcome }
+}
 
 impl Runner {
     /// Every part of this may be done again. After a reboot, `secrets/` must be.
     pub(super) async fn prepare(&mut self) -> Result<(), Setback> {
-        let (alloc, layout) = (self.crew.slot.alloc(), self.layout.clone());
-        let (secrets_mb, payload, is_stocked) = {
-            let state = self.crew.slot.read();
-            let (task, its) = state.task(&self.name);
-            (task.resources.secrets_mb, task.dispatch_payload.clone(), its.is_stocked)
-        };
-        let made = self.crew.in_folders(move |folders| {
-            folders.make_task(alloc.id, &layout.task, secrets_mb)?;
-            let Some(payload) = payload.filter(|_| !is_stocked && alloc.job.dispatched) else { return Ok(()) };
-            let path = layout.task.join(folders::LOCAL).join(Path::new(payload.file.trim_start_matches('/')));
-            folders.write(
-                alloc.id,
-                &path,
-                &Content { bytes: alloc.job.payload.clone(), mode: 0o666, uid: None, gid: None },
-            )
+        let (alloc, is_stocked) = (self.crew.slot.alloc(), self.read(|task| task.is_stocked));
+        let task = alloc.task_group().task(&self.name).expect("an allocation keeps its tasks");
+        let payload = task.dispatch_payload.as_ref().filter(|_| !is_stocked && alloc.job.dispatched).map(|payload| {
+            let path = self.layout.task.join(folders::LOCAL).join(payload.file.trim_start_matches('/'));
+            (path, Content { bytes: alloc.job.payload.clone(), mode: 0o666, uid: None, gid: None })
         });
-        made.await.map_err(|why| Setback {
-            kind: TaskEventKind::SetupFailure,
-            message: format!("Cannot prepare the task's folder: {why}"),
-            outcome: Outcome::Failed,
-        })
+        let needs_stock = payload.is_some() || (!is_stocked && !task.artifacts.is_empty());
+        let (id, folder, secrets_mb) = (alloc.id, self.layout.task.clone(), task.resources.secrets_mb);
+        let made = self.crew.in_folders(move |folders| {
+            folders.make_task(id, &folder, secrets_mb)?;
+            payload.iter().try_for_each(|(path, content)| folders.write(id, path, content))
+        });
+        let made = made.await.map_err(|why| format!("Cannot prepare the task's folder: {why}"));
+        made.map_err(setback(TaskEventKind::SetupFailure, Outcome::Failed))?;
+
+        if needs_stock {
+            if !task.artifacts.is_empty() {
+                self.update(|its, now| {
+                    its.note(TaskEventKind::DownloadingArtifacts, now, "Client is downloading artifacts")
+                });
+                let fetched = artifact::fetch_all(&self.crew, task, &self.layout, &self.environment().1).await;
+                fetched.map_err(setback(TaskEventKind::FailedArtifactDownload, Outcome::Failed))?;
+            }
+            self.update(|its, _| its.is_stocked = true);
+        }
+        if let Some(stale) = self.templates.take_if(|_| task.restart_policy.render_templates) {
+            stale.stop().await;
+        }
+        self.await_templates().await;
+        Ok(())
+    }
+
+    /// Starts the task's `template` actor, if it has templates and that is not running.
+    pub(super) fn watch_templates(&mut self) {
+        if self.templates.is_none() && !self.crew.slot.read().task(&self.name).0.templates.is_empty() {
+            self.templates = Some(Templates::start(&self.crew, &self.name, &self.layout, self.environment().1));
+        }
+    }
+
+    /// If a template fails, the task is interrupted.
+    async fn await_templates(&mut self) {
+        self.watch_templates();
+        let Some(templates) = &self.templates else { return };
+        let mut server = self.crew.node.server.subscribe();
+        tokio::select! {
+            biased;
+            () = templates.rendered() => {}
+            // While the servers are away, a task that was running goes on with its last files.
+            _ = server.wait_for(Option::is_none), if self.was_seen_alive => {}
+        }
+    }
+
+    /// Without what templates add.
+    pub(super) fn environment(&self) -> (Arc<Allocation>, Env) {
+        let (node, state) = (&self.crew.node, self.crew.slot.read());
+        let (task, _) = state.task(&self.name);
+        (
+            state.alloc.clone(),
+            Env::of_task(&state.alloc, task, &self.layout, node.description(), &node.settings.borrow()),
+        )
+    }
+
+    pub(super) async fn add_template_variables(&self, env: &mut Env) -> Result<(), Setback> {
+        let variables = template::variables(&self.crew, &self.name, &self.layout, env).await;
+        env.variables.extend(variables.map_err(setback(TaskEventKind::SetupFailure, Outcome::Hopeless))?);
+        Ok(())
     }
 }

@@ -82,6 +82,14 @@ pub async fn read(request: Request) -> Reply {
     Ok(as_text(ReaderStream::with_capacity(part, 64 << 10)))
 }
 
+/// What a migrating disk takes along. The length tells the caller whether all of it came.
+pub async fn snapshot(request: Request) -> Reply {
+    let file = request.client()?.pack_data(request.id()?).await?;
+    let length = file.metadata().map_err(ApiError::internal)?.len();
+    let body = ReaderStream::with_capacity(tokio::fs::File::from_std(file), 256 << 10);
+    Ok(HttpResponse::Ok().content_type("application/x-tar").no_chunking(length).streaming(body))
+}
+
 /// Whatever a task wrote, no browser may take it for a page.
 fn as_text(body: impl Stream<Item = io::Result<Bytes>> + 'static) -> HttpResponse {
     let mut response = HttpResponse::Ok();

@@ -30,6 +30,7 @@ pub fn routes() -> Vec<Route> {
         get("/v1/client/allocation/*/stats", stats::of_alloc),
         get("/v1/client/allocation/*/exec", exec::command),
         get("/v1/job/*/action", exec::action),
+        get("/v1/client/allocation/*/snapshot", files::snapshot),
         get("/v1/client/fs/ls/*", files::list),
         get("/v1/client/fs/stat/*", files::stat),
         get("/v1/client/fs/cat/*", files::read),

@@ -1,0 +1,142 @@
+//! The `sources` actor and its `watch` children: one blocking query for each variable or service that the node's
+//! templates use, however many tasks use it.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use troupe_supervision::{Scope, Spec};
+use troupe_template::Source;
+
+use crate::http_client::Connection;
+use crate::node::Node;
+
+/// How long a server holds a query, and how long the client does before it takes the server for dead.
+const HOLD: &str = "5m";
+const PATIENCE: Duration = Duration::from_secs(330);
+
+/// The pause after a failure. It doubles from the first to the second.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+const MAX_REPLY: usize = 64 << 20;
+
+/// What the API last said of a source. `None` until it has.
+pub type Data = Option<Arc<serde_json::Value>>;
+
+#[derive(Default)]
+pub struct Sources {
+    wanted: Mutex<BTreeMap<Source, watch::Sender<Data>>>,
+    /// Those that have no actor yet.
+    new: Mutex<Vec<Source>>,
+    news: Notify,
+}
+
+impl Sources {
+    /// The source is watched for as long as anyone holds one of these.
+    pub fn subscribe(&self, source: &Source) -> watch::Receiver<Data> {
+        let mut wanted = self.wanted.lock();
+        let sender = wanted.entry(source.clone()).or_insert_with(|| {
+            self.new.lock().push(source.clone());
+            self.news.notify_one();
+            watch::Sender::default()
+        });
+        sender.subscribe()
+    }
+
+    /// Returns once nobody wants the source, and it is off the list.
+    async fn abandoned(&self, source: &Source, sender: &watch::Sender<Data>) {
+        loop {
+            sender.closed().await;
+            let mut wanted = self.wanted.lock();
+            if sender.is_closed() {
+                wanted.remove(source);
+                return;
+            }
+        }
+    }
+}
+
+pub async fn keep(node: Arc<Node>, scope: Scope) -> Result<(), Infallible> {
+    node.sources.new.lock().clear();
+    let mut new: Vec<Source> = node.sources.wanted.lock().keys().cloned().collect();
+    loop {
+        for source in new {
+            let (node, spec) = (node.clone(), Spec::named("watch", &source).contained().side_by_side());
+            scope.run(spec, move |_| follow(node.clone(), source.clone()));
+        }
+        node.sources.news.notified().await;
+        new = std::mem::take(&mut node.sources.new.lock());
+    }
+}
+
+async fn follow(node: Arc<Node>, source: Source) -> Result<(), Infallible> {
+    let Some(sender) = node.sources.wanted.lock().get(&source).cloned() else { return Ok(()) };
+    let (mut server, mut pause) = (node.server.subscribe(), FIRST_PAUSE);
+    let asking = async {
+        loop {
+            let _ = server.wait_for(Option::is_some).await;
+            let Err(why) = tokio::select! {
+                biased;
+                // The link has found that server dead.
+                _ = server.changed() => continue,
+                failed = ask(&node, &source, &sender, &mut pause) => failed,
+            };
+            if pause == LONGEST_PAUSE {
+                tracing::warn!(%source, "templates keep their last data: {why}");
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(LONGEST_PAUSE);
+        }
+    };
+    tokio::select! {
+        biased;
+        () = node.sources.abandoned(&source, &sender) => Ok(()),
+        never = asking => never,
+    }
+}
+
+async fn ask(
+    node: &Node,
+    source: &Source,
+    sender: &watch::Sender<Data>,
+    pause: &mut Duration,
+) -> io::Result<Infallible> {
+    let (mut connection, mut index) = (Connection::over(node.reach_server().await?).await?, "0".to_owned());
+    loop {
+        let reply =
+            timeout(PATIENCE, connection.get(&format!("{}&wait={HOLD}&index={index}", target(source)))).await??;
+        let (head, body) = reply.into_parts();
+        let body = timeout(PATIENCE, connection.body(body, MAX_REPLY)).await??;
+        let data = match (head.status, head.headers.get("x-nomad-index").and_then(|index| index.to_str().ok())) {
+            (StatusCode::OK | StatusCode::NOT_FOUND, Some(latest)) => {
+                latest.clone_into(&mut index);
+                if head.status == StatusCode::OK { serde_json::from_slice(&body)? } else { serde_json::Value::Null }
+            }
+            (status, _) => return Err(io::Error::other(format!("{status}: {}", String::from_utf8_lossy(&body)))),
+        };
+        *pause = FIRST_PAUSE;
+        if sender.borrow().as_deref() != Some(&data) {
+            sender.send_replace(Some(Arc::new(data)));
+        }
+    }
+}
+
+fn target(source: &Source) -> String {
+    let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
+    match source {
+        Source::Variable { namespace, path } => format!("/v1/var/{}?namespace={}", encode(path), encode(namespace)),
+        Source::Variables { namespace, prefix } => {
+            format!("/v1/vars?prefix={}&namespace={}", encode(prefix), encode(namespace))
+        }
+        Source::Service { namespace, name } => format!("/v1/service/{}?namespace={}", encode(name), encode(namespace)),
+        Source::Services { namespace } => format!("/v1/services?namespace={}", encode(namespace)),
+    }
+}

@@ -1,0 +1,126 @@
+use serde_json::json;
+
+use super::*;
+
+struct Fixed;
+
+impl World for Fixed {
+    fn namespace(&self) -> &str {
+        "default"
+    }
+
+    fn env(&self, name: &str) -> Option<String> {
+        (name == "SIZE").then(|| "64".to_owned())
+    }
+
+    fn file(&mut self, path: &str) -> Result<String, String> {
+        Err(format!("{path} is not there"))
+    }
+
+    fn data(&mut self, source: &Source) -> Option<Arc<serde_json::Value>> {
+        let instance = |port: u16, tag| json!({"ID": port.to_string(), "Address": "h", "Port": port, "Tags": [tag]});
+        Some(Arc::new(match source {
+            Source::Variable { path, .. } if path == "db" => json!({"Path": "db", "Items": {"user": "ada", "n": "2"}}),
+            Source::Variable { path, .. } if path == "absent" => json!(null),
+            Source::Service { name, .. } if name == "web" => json!([instance(2, "old"), instance(1, "new")]),
+            _ => return None,
+        }))
+    }
+
+    fn now(&self) -> Timestamp {
+        Timestamp(1_900_000_000_000_000_000)
+    }
+
+    fn random(&mut self) -> u64 {
+        u64::MAX
+    }
+}
+
+fn render(text: &str) -> String {
+    let denied = ["sprig_rand*".to_owned()];
+    match Template::parse(text, Syntax { denied_functions: &denied, ..Syntax::default() })
+        .and_then(|it| it.render(&mut Fixed))
+    {
+        Ok(Rendered::Text(text)) => text,
+        Ok(Rendered::Waiting(sources)) => sources.iter().map(|source| format!("waits for {source};")).collect(),
+        Err(why) => format!("error: {why}"),
+    }
+}
+
+#[test]
+fn templates_render() {
+    for (template, text) in [
+        (
+            r#"{{ $n := 1 }}{{ range $i, $w := split "-" "x-y-z" }}{{ if eq $w "z" }}{{ break }}{{ end }}{{ $n = multiply $n 3 }}{{ $i }}{{ $w }} {{ end }}{{ $n }}"#,
+            "0x 1y 9",
+        ),
+        (
+            r#"{{ define "pair" }}{{ .k }}={{ $.v }}{{ end }}{{ template "pair" sprig_dict "k" "size" "v" (env "SIZE") }}"#,
+            "size=64",
+        ),
+        (r#"{{ env "SIZE" | parseInt | divide 2.5 | printf "%06.2f" }} {{ parseJSON "3000000" }}"#, "025.60 3e+06"),
+        (
+            r#"{{ with nomadVar "db" }}{{ .user }} {{ .user.Value | toUpper }} {{ .Keys }} [{{ .other }}] {{ . | toJSON }}{{ end }}"#,
+            r#"ada ADA [n user] [] {"n":"2","user":"ada"}"#,
+        ),
+        (
+            r#"{{ range nomadService "web" }}{{ .Address }}:{{ .Port }} {{ end }}{{ len (nomadService "old.web") }}"#,
+            "h:1 h:2 1",
+        ),
+        (r#"{{ range $tag, $all := nomadService "web" | byTag }}{{ $tag }}{{ len $all }} {{ end }}"#, "new1 old1 "),
+        (
+            r#"{{ nomadVarExists "absent" }} {{ timestamp }} {{ sprig_now | sprig_date "Jan 2, 06" }}"#,
+            "false 2030-03-17T17:46:40Z Mar 17, 30",
+        ),
+        (r#"{{ parseYAML "a: [{b: 1, c: [no, 'x: y']}]" | toYAML }}"#, "a:\n- b: 1\n  c:\n  - \"no\"\n  - 'x: y'"),
+        (r#"{{ parseYAML "a: [{b: 1}]\nc: {d: {e: x}}" | toTOML }}"#, "[[a]]\n  b = 1\n\n[c]\n  [c.d]\n    e = \"x\""),
+        (r#"{{ $d := sprig_dict }}{{ $_ := sprig_set $d "self" $d }}{{ sprig_merge $d $d }}"#, "map[self:map[]]"),
+        (
+            r#"{{ sprig_snakecase "HTTPServerName" }} {{ sprig_seq 3 1 }} {{ sprig_addf 0.1 0.2 }}"#,
+            "http_server_name 3 2 1 0.3",
+        ),
+        ("{{ sprig_uuidv4 }}", "ffffffff-ffff-4fff-bfff-ffffffffffff"),
+    ] {
+        assert_eq!(render(template), text, "{template}");
+    }
+}
+
+#[test]
+fn one_rendering_names_all_that_it_lacks() {
+    let template = r#"{{ nomadVar "absent" }}{{ range nomadService "db" }}{{ end }}{{ index (nomadService "db") 0 }}"#;
+    assert_eq!(render(template), "waits for nomad.var.block(absent@default);waits for nomad.service(db);");
+}
+
+#[test]
+fn an_error_names_its_line_and_cause() {
+    for (template, cause) in [
+        (
+            "\n{{ if false }}{{ toUper 1 }}{{ end }}",
+            "line 2: function \"toUper\" not defined; did you mean \"toUpper\"?",
+        ),
+        (r#"{{ key "a" }}"#, "Consul"),
+        ("{{ with 1 }}{{ $a := 1 }}{{ end }}{{ $a }}", "undefined variable \"$a\""),
+        ("\n\n{{ add 1 (env \"SIZE\") }}", "line 3: add: argument 2 must be a number"),
+        (r#"{{ range nomadService "web" }}{{ .Adress }}{{ end }}"#, "no field Adress"),
+        ("{{ sprig_randAlpha 3 }}", "function_denylist"),
+    ] {
+        assert!(render(template).contains(cause), "{}", render(template));
+    }
+}
+
+#[test]
+fn no_template_takes_all_the_time_memory_or_stack() {
+    let anchors: String = (1..30).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)).collect();
+    for (template, cause) in [
+        (r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#, "nested"),
+        ("{{ $l := 1 }}{{ range 999 }}{{ $l = sprig_list $l }}{{ end }}", "nested"),
+        (r#"{{ $s := "xx" }}{{ range 99 }}{{ $s = print $s $s }}{{ end }}"#, "16 MiB"),
+        (r#"{{ $s := sprig_repeat 999999 "x" }}{{ range 99 }}{{ $s }}{{ end }}"#, "16 MiB"),
+        (r#"{{ sprig_repeat 9999999999 "x" }}"#, "16 MiB"),
+        ("{{ loop 9999999999 }}", "steps"),
+        ("{{ range 9999999999 }}{{ end }}", "steps"),
+        (&format!("{{{{ parseYAML `a0: &a0 x\n{anchors}` }}}}"), "too large"),
+    ] {
+        assert!(render(template).contains(cause), "{template}");
+    }
+}
