@@ -14,6 +14,7 @@ mod operator;
 mod scaling;
 mod server;
 mod service;
+mod session;
 mod show;
 mod status;
 mod supervisor;
@@ -76,6 +77,12 @@ enum Noun {
     Shortcut(job::Shortcut),
     #[command(hide = true)]
     Logs(alloc::logs::Logs),
+    #[command(hide = true)]
+    Exec(alloc::exec::Exec),
+    #[command(hide = true)]
+    Fs(alloc::fs::Fs),
+    #[command(hide = true)]
+    Action(alloc::exec::Action),
 }
 
 impl Noun {
@@ -97,6 +104,9 @@ impl Noun {
             Self::Tls(command) => command.run(api.connection.region.as_deref()),
             Self::Shortcut(command) => command.run(api),
             Self::Logs(command) => command.run(api),
+            Self::Exec(command) => command.run(api),
+            Self::Fs(command) => command.run(api),
+            Self::Action(command) => command.run(api),
             Self::Version => {
                 println!("Troupe v{}", env!("CARGO_PKG_VERSION"));
                 Ok(())

@@ -16,13 +16,40 @@ pub struct Logs {
     /// The task, if the allocation has several
     #[arg(long)]
     task: Option<String>,
-    /// Take the argument for a job, and pick one of its allocations
-    #[arg(long)]
-    job: bool,
-    /// With -job, pick from this group
-    #[arg(long, requires = "job")]
-    group: Option<String>,
-    /// Keep printing what is added: to both streams, unless one is named
+    #[command(flatten)]
+    portion: Portion,
+    #[command(flatten)]
+    detail: Detail,
+    #[command(flatten)]
+    which: super::Which,
+    #[arg(value_name = "TASK")]
+    task_name: Option<String>,
+}
+
+impl Logs {
+    pub fn run(self, api: &Api) -> Result<()> {
+        let alloc = self.which.find(api)?;
+        let task = super::choose_task(&alloc, self.task.clone().or(self.task_name.clone()))?;
+        let logs =
+            api.at(format_args!("/v1/client/fs/logs/{}", alloc.text("ID"))).with("task", task).with("plain", true);
+        let stream = |name: &str| logs.clone().with("type", name);
+        let printed = match (self.stdout, self.stderr, self.portion.follow) {
+            (false, true, _) => self.portion.print(stream("stderr"), std::io::stdout()),
+            (true, false, _) | (false, false, false) => self.portion.print(stream("stdout"), std::io::stdout()),
+            _ => std::thread::scope(|threads| {
+                let errors = threads.spawn(|| self.portion.print(stream("stderr"), std::io::stderr()));
+                let output = self.portion.print(stream("stdout"), std::io::stdout());
+                output.and(errors.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            }),
+        };
+        printed.with_context(|| format!("Failed to read the logs of {:?}", self.detail.id(&alloc, "ID")))
+    }
+}
+
+/// Which part of a file or log to print.
+#[derive(clap::Args)]
+pub struct Portion {
+    /// Keep printing what is added; for logs, to both streams unless one is named
     #[arg(long = "f")]
     follow: bool,
     /// Begin near the end: 10 lines before it, unless -n or -c says otherwise
@@ -34,37 +61,10 @@ pub struct Logs {
     /// Begin this many bytes before the end
     #[arg(long = "c")]
     bytes: Option<usize>,
-    #[command(flatten)]
-    detail: Detail,
-    /// Its ID, or the start of it
-    allocation: String,
-    #[arg(value_name = "TASK")]
-    task_name: Option<String>,
 }
 
-impl Logs {
-    pub fn run(self, api: &Api) -> Result<()> {
-        let alloc = match self.job {
-            true => super::any_of_job(api, &self.allocation, self.group.as_deref())?,
-            false => super::find(api, &self.allocation)?,
-        };
-        let task = super::choose_task(&alloc, self.task.clone().or(self.task_name.clone()))?;
-        let logs =
-            api.at(format_args!("/v1/client/fs/logs/{}", alloc.text("ID"))).with("task", task).with("plain", true);
-        let stream = |name: &str| logs.clone().with("type", name);
-        let printed = match (self.stdout, self.stderr, self.follow) {
-            (false, true, _) => self.print(stream("stderr"), std::io::stdout()),
-            (true, false, _) | (false, false, false) => self.print(stream("stdout"), std::io::stdout()),
-            _ => std::thread::scope(|threads| {
-                let errors = threads.spawn(|| self.print(stream("stderr"), std::io::stderr()));
-                let output = self.print(stream("stdout"), std::io::stdout());
-                output.and(errors.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            }),
-        };
-        printed.with_context(|| format!("Failed to read the logs of {:?}", self.detail.id(&alloc, "ID")))
-    }
-
-    fn print(&self, log: Request<'_>, mut out: impl Write) -> Result<()> {
+impl Portion {
+    pub fn print(&self, log: Request<'_>, mut out: impl Write) -> Result<()> {
         let from_end = match (self.bytes, self.lines.or(self.tail.then_some(10))) {
             (None, Some(lines)) => {
                 let tail = last_lines(&log, lines)?;
@@ -92,7 +92,12 @@ fn last_lines(log: &Request<'_>, count: usize) -> Result<Vec<u8>> {
     let mut wanted = count.saturating_mul(128).clamp(4096, 1 << 30);
     loop {
         let mut text = Vec::new();
-        log.clone().with("origin", "end").with("offset", wanted).stream()?.read_to_end(&mut text)?;
+        log.clone()
+            .with("origin", "end")
+            .with("offset", wanted)
+            .with("follow", false)
+            .stream()?
+            .read_to_end(&mut text)?;
         let length: usize = text.split_inclusive(|byte| *byte == b'\n').rev().take(count).map(<[u8]>::len).sum();
         if length < text.len() || text.len() < wanted {
             return Ok(text.split_off(text.len() - length));

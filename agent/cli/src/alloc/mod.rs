@@ -1,6 +1,8 @@
 //! `alloc`.
 
 mod checks;
+pub mod exec;
+pub mod fs;
 pub mod logs;
 pub mod status;
 
@@ -16,10 +18,16 @@ use crate::show::{Detail, Fields, Table};
 pub enum Command {
     /// Show an allocation's health checks
     Checks(checks::Checks),
+    /// Run a command inside a task
+    Exec(exec::Exec),
+    /// List or print an allocation's files
+    Fs(fs::Fs),
     /// Print a task's output
     Logs(logs::Logs),
     /// Restart an allocation's tasks where they are
     Restart(Restart),
+    /// Send a signal to an allocation's tasks
+    Signal(Signal),
     /// Show an allocation and its tasks
     Status(status::Status),
     /// Stop an allocation, and have it replaced
@@ -30,8 +38,11 @@ impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
             Self::Checks(checks) => checks.run(api),
+            Self::Exec(exec) => exec.run(api),
+            Self::Fs(fs) => fs.run(api),
             Self::Logs(logs) => logs.run(api),
             Self::Restart(restart) => restart.run(api),
+            Self::Signal(signal) => signal.run(api),
             Self::Status(status) => status.run(api),
             Self::Stop(stop) => stop.run(api),
         }
@@ -85,6 +96,49 @@ impl Restart {
         let body = json!({"TaskName": self.task.or(self.task_name), "AllTasks": self.all_tasks});
         let restarted = api.at(format_args!("/v1/client/allocation/{id}/restart")).put(&body);
         restarted.map(drop).with_context(|| format!("Failed to restart allocation {:?}", self.detail.shorten(&id)))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Signal {
+    #[arg(long = "s", default_value = "SIGKILL")]
+    signal: String,
+    /// Signal only this task
+    #[arg(long)]
+    task: Option<String>,
+    #[command(flatten)]
+    detail: Detail,
+    /// Its ID, or the start of it
+    allocation: String,
+    #[arg(value_name = "TASK")]
+    task_name: Option<String>,
+}
+
+impl Signal {
+    fn run(self, api: &Api) -> Result<()> {
+        let id = api.find_id("allocation", "/v1/allocations", &self.allocation)?;
+        let body = json!({"Task": self.task.or(self.task_name), "Signal": self.signal});
+        let sent = api.at(format_args!("/v1/client/allocation/{id}/signal")).put(&body);
+        sent.map(drop).with_context(|| format!("Failed to signal allocation {:?}", self.detail.shorten(&id)))
+    }
+}
+
+/// An allocation that is named, or any of a job's.
+#[derive(clap::Args)]
+pub struct Which {
+    /// Take the argument for a job, and pick one of its allocations
+    #[arg(long)]
+    job: bool,
+    /// With -job, pick from this group
+    #[arg(long, requires = "job")]
+    group: Option<String>,
+    /// Its ID, or the start of it
+    allocation: String,
+}
+
+impl Which {
+    fn find(&self, api: &Api) -> Result<Value> {
+        if self.job { any_of_job(api, &self.allocation, self.group.as_deref()) } else { find(api, &self.allocation) }
     }
 }
 

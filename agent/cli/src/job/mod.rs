@@ -21,6 +21,8 @@ use crate::show::Fields;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Run a command that the job file names, inside a task
+    Action(crate::alloc::exec::Action),
     /// List a job's allocations
     Allocs(lists::Allocs),
     /// List a job's deployments
@@ -68,6 +70,7 @@ pub enum Command {
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
+            Self::Action(command) => command.run(api),
             Self::Allocs(command) => command.run(api),
             Self::Deployments(command) => command.run(api),
             Self::Dispatch(command) => command.run(api),

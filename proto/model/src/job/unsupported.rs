@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::defaults::is_zero;
 use super::validate::Findings;
-use super::{AddressMode, Job, NetworkMode, Provider, Service, VolumeKind};
+use super::{AddressMode, Job, NetworkMode, Propagation, Provider, Service, VolumeKind};
 use crate::named;
 
 named! {
@@ -28,6 +28,8 @@ named! {
         16: SeLinux = "SELinux labels",
         17: CgroupOverride = "cgroup overrides",
         18: TaskDisk = "disk and IOPS reservations on a task",
+        19: ArtifactSource = "artifacts from anywhere but HTTP, HTTPS and git",
+        20: SharedMounts = "bidirectional mount propagation",
     }
 }
 
@@ -106,6 +108,16 @@ pub(super) fn refuse(job: &Job, found: &mut Findings) {
                     for key in task.config.keys().filter(|key| is_cgroup_override(key)) {
                         found.error(format_args!("{key}: {}", Feature::CgroupOverride.refusal()));
                     }
+                    for artifact in task.artifacts.iter().filter(|artifact| !is_fetchable(&artifact.source)) {
+                        found.error(format_args!(
+                            "artifact {:?}: {}",
+                            artifact.source,
+                            Feature::ArtifactSource.refusal()
+                        ));
+                    }
+                    if task.volume_mounts.iter().any(|mount| mount.propagation_mode == Propagation::Bidirectional) {
+                        found.error(Feature::SharedMounts.refusal());
+                    }
                     if !task.scaling_policies.is_empty() {
                         found.error(Feature::VerticalScaling.refusal());
                     }
@@ -114,6 +126,12 @@ pub(super) fn refuse(job: &Job, found: &mut Findings) {
             }
         });
     }
+}
+
+/// What is filled in at run time is judged then.
+fn is_fetchable(source: &str) -> bool {
+    let starts = ["http:", "https:", "git::", "git@", "github.com/", "gitlab.com/", "bitbucket.org/", "${"];
+    source.is_empty() || starts.iter().any(|start| source.to_ascii_lowercase().starts_with(start))
 }
 
 pub(super) fn is_cgroup_override(config_key: &str) -> bool {

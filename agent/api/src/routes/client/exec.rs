@@ -13,6 +13,8 @@ use serde_json::json;
 use tokio_util::codec::{Decoder, Encoder};
 use troupe_drivers::{Input, Output, Visit};
 use troupe_model::AllocId;
+use troupe_model::job::Action;
+use troupe_state::jobs::JobHead;
 
 use crate::error::{ApiError, Reply};
 use crate::request::Request;
@@ -32,6 +34,21 @@ pub async fn command(request: Request) -> Reply {
         command.ok_or_else(|| ApiError::bad_request("command must be a JSON list of a program and its arguments"));
     let id = request.id()?;
     run(request, id, command).await
+}
+
+pub async fn list_actions(request: Request) -> Reply {
+    let key = request.job_key();
+    let seen = request.row::<JobHead>(&key).await?;
+    let actions = seen.job(&key).map(|job| {
+        let tasks = job.groups.iter().flat_map(|group| group.tasks.iter().map(move |task| (group, task)));
+        let of_task = tasks.flat_map(|(group, task)| {
+            task.actions.iter().map(|Action { name, command, args }| {
+                json!({"Name": name, "Command": command, "Args": args, "TaskGroupName": group.name, "TaskName": task.name})
+            })
+        });
+        of_task.collect::<Vec<_>>()
+    });
+    seen.found("job", actions)
 }
 
 /// Runs a command that the job file names.

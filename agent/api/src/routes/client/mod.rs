@@ -45,11 +45,8 @@ pub fn routes() -> Vec<Route> {
         get("/v1/client/metadata", meta),
         put("/v1/client/metadata", set_meta),
     ];
-    of_alloc
-        .map(|route| route.at(Place::AllocNode))
-        .into_iter()
-        .chain(of_node.map(|route| route.at(Place::Node)))
-        .collect()
+    let (of_alloc, of_node) = (of_alloc.map(|it| it.at(Place::AllocNode)), of_node.map(|it| it.at(Place::Node)));
+    of_alloc.into_iter().chain(of_node).chain([get("/v1/job/*/actions", exec::list_actions)]).collect()
 }
 
 impl From<ClientError> for ApiError {
