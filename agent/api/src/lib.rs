@@ -5,6 +5,7 @@
 //! its data.
 
 mod error;
+mod filter;
 mod forward;
 mod origin;
 mod reads;

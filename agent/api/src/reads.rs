@@ -10,6 +10,7 @@ use troupe_model::{Duration, Index};
 use troupe_state::{InState, State, Subject, Topic};
 
 use crate::error::{ApiError, Reply};
+use crate::filter::Filter;
 use crate::request::Request;
 
 const USUAL_WAIT: Duration = Duration::minutes(5);
@@ -91,16 +92,24 @@ impl Seen<'_> {
 
     /// A list, or a page of it. `rows` must be in the order of their `place`, where a later page takes up again even
     /// if that row has gone.
-    pub fn list<R, V: Serialize>(
+    pub fn list<R: Clone, V: Serialize>(
         &self,
         rows: impl IntoIterator<Item = R>,
         place: impl Fn(&R) -> String,
         view: impl Fn(R) -> V,
     ) -> Reply {
+        self.list_stubs(rows, place, &view, &view)
+    }
+
+    /// A [`list`](Self::list) that shows only a part of each record, while a filter sees the `whole`.
+    pub fn list_stubs<R: Clone, V: Serialize, W: Serialize>(
+        &self,
+        rows: impl IntoIterator<Item = R>,
+        place: impl Fn(&R) -> String,
+        view: impl Fn(R) -> V,
+        whole: impl Fn(R) -> W,
+    ) -> Reply {
         let request = self.request;
-        if request.param("filter").is_some() {
-            return Err(ApiError::bad_request("Troupe does not support the filter parameter"));
-        }
         let (mut rows, is_reversed): (Vec<_>, _) = (rows.into_iter().collect(), request.flag("reverse")?);
         if is_reversed {
             rows.reverse();
@@ -111,9 +120,13 @@ impl Seen<'_> {
                 ..rows.partition_point(|row| if is_reversed { *place(row) > *start } else { *place(row) < *start }),
             );
         }
+        let size = request.parsed::<usize>("per_page")?.filter(|&size| size > 0).unwrap_or(usize::MAX);
+        if let Some(filter) = Filter::parse(request.param("filter").unwrap_or_default())? {
+            rows = filter.select(rows, whole).take(size.saturating_add(1)).collect::<Result<_, _>>()?;
+        }
         let mut response = self.with_headers(HttpResponse::Ok());
-        if let Some(size) = request.parsed::<usize>("per_page")?.filter(|&size| 0 < size && size < rows.len()) {
-            let token = utf8_percent_encode(&place(&rows[size]), NON_ALPHANUMERIC).to_string();
+        if let Some(next) = rows.get(size) {
+            let token = utf8_percent_encode(&place(next), NON_ALPHANUMERIC).to_string();
             response.insert_header(("x-nomad-nexttoken", token));
             rows.truncate(size);
         }

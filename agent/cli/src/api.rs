@@ -71,7 +71,7 @@ impl Api {
     /// Starts a request. Users' text in `path` must have been through [`escape`].
     pub fn at(&self, path: impl Display) -> Request<'_> {
         let Connection { address, region, namespace, .. } = &self.connection;
-        let request = Request { api: self, url: format!("{address}{path}") };
+        let request = Request { api: self, url: format!("{address}{path}"), patience: None };
         request.maybe("region", region.as_ref()).maybe("namespace", namespace.as_ref())
     }
 
@@ -100,6 +100,7 @@ impl Api {
 pub struct Request<'a> {
     api: &'a Api,
     pub url: String,
+    patience: Option<std::time::Duration>,
 }
 
 impl Request<'_> {
@@ -115,6 +116,11 @@ impl Request<'_> {
             Some(value) => self.with(name, value),
             None => self,
         }
+    }
+
+    /// Gives up after this long. Otherwise a request waits for as long as the agent takes.
+    pub fn within(self, patience: std::time::Duration) -> Self {
+        Self { patience: Some(patience), ..self }
     }
 
     pub fn get(&self) -> Result<Value> {
@@ -176,9 +182,9 @@ impl Request<'_> {
             request = request.header("x-nomad-token", token);
         }
         let sent = if method == Method::PUT || !body.is_empty() {
-            agent.run(request.body(body)?)
+            agent.run(agent.configure_request(request.body(body)?).timeout_global(self.patience).build())
         } else {
-            agent.run(request.body(())?)
+            agent.run(agent.configure_request(request.body(())?).timeout_global(self.patience).build())
         };
         let mut response = sent.with_context(|| format!("cannot reach the agent at {}", connection.address))?;
         if response.status().is_success() {

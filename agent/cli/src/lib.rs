@@ -20,6 +20,7 @@ mod status;
 mod supervisor;
 mod system;
 mod tls;
+mod var;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -71,6 +72,9 @@ enum Noun {
     /// Make certificates
     #[command(subcommand)]
     Tls(tls::Command),
+    /// Keep secrets and settings for tasks
+    #[command(subcommand)]
+    Var(var::Command),
     /// Show the version
     Version,
     #[command(flatten)]
@@ -102,6 +106,7 @@ impl Noun {
             Self::Supervisor(command) => command.run(api),
             Self::System(command) => command.run(api),
             Self::Tls(command) => command.run(api.connection.region.as_deref()),
+            Self::Var(command) => command.run(api),
             Self::Shortcut(command) => command.run(api),
             Self::Logs(command) => command.run(api),
             Self::Exec(command) => command.run(api),

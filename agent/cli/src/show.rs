@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::io::{IsTerminal, Write};
 use std::time::SystemTime;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use serde::Serialize;
 use serde_json::Value;
@@ -99,7 +99,7 @@ impl Format {
     /// Prints `data` if that was asked for, and otherwise calls `for_people`.
     pub fn show(&self, data: &Value, for_people: impl FnOnce() -> Result<()>) -> Result<()> {
         match &self.template {
-            Some(_) => bail!("Troupe does not support -t: use -json"),
+            Some(template) => print_through(template, data),
             None if self.json => print_json(data),
             None => for_people(),
         }
@@ -112,6 +112,25 @@ pub fn print_json(data: &Value) -> Result<()> {
     data.serialize(&mut serde_json::Serializer::with_formatter(&mut text, formatter))?;
     text.push(b'\n');
     Ok(std::io::stdout().write_all(&text)?)
+}
+
+pub fn print_through(template: &str, data: &Value) -> Result<()> {
+    println!("{}", gotmpl::execute(template, &for_template(data)).context("Error in the template")?);
+    Ok(())
+}
+
+fn for_template(data: &Value) -> gotmpl::Value {
+    use gotmpl::Value as Go;
+    match data {
+        Value::Null => Go::Nil,
+        Value::Bool(value) => Go::Bool(*value),
+        Value::Number(number) => number.as_i64().map_or(Go::Float(number.as_f64().unwrap_or_default()), Go::Int),
+        Value::String(text) => Go::String(text.as_str().into()),
+        Value::Array(items) => Go::List(items.iter().map(for_template).collect()),
+        Value::Object(entries) => Go::Map(std::sync::Arc::new(
+            entries.iter().map(|(key, it)| (key.as_str().into(), for_template(it))).collect(),
+        )),
+    }
 }
 
 /// Rows in columns. An empty cell shows as `<none>`, so that every line has as many words.

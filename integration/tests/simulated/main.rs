@@ -2,4 +2,5 @@
 
 mod consensus;
 mod jobs;
+mod periodic;
 mod rollouts;

@@ -12,6 +12,8 @@ mod number;
 mod places;
 mod schema;
 mod syntax;
+#[cfg(test)]
+mod tests;
 mod types;
 mod value;
 mod variables;

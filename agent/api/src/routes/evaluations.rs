@@ -9,6 +9,7 @@ use troupe_state::scheduling::SchedulingCommand;
 use troupe_state::{Command, State, Subject};
 
 use crate::error::{ApiError, Reply};
+use crate::filter::Filter;
 use crate::request::Request;
 use crate::router::{Route, delete, get};
 
@@ -38,9 +39,9 @@ async fn list(request: Request) -> Reply {
 }
 
 async fn count(request: Request) -> Reply {
-    refuse_filter(request.param("filter").unwrap_or_default())?;
     let seen = request.table::<Evaluation>().await?;
-    seen.reply(&json!({"Count": selected(&request, &seen)?.len()}))
+    let evals = matching(selected(&request, &seen)?, request.param("filter").unwrap_or_default())?;
+    seen.reply(&json!({"Count": evals.len()}))
 }
 
 #[derive(Serialize)]
@@ -78,16 +79,22 @@ struct Removal {
 }
 
 async fn remove(mut request: Request) -> Reply {
-    let Removal { ids, filter } = request.body().await?;
-    refuse_filter(&filter)?;
+    let Removal { mut ids, filter } = request.body().await?;
+    if ids.is_empty() == filter.trim().is_empty() {
+        return Err(ApiError::bad_request("name the evaluations to delete with one of EvalIDs and Filter"));
+    }
     if ids.is_empty() {
-        return Err(ApiError::bad_request("name the evaluations to delete in EvalIDs"));
+        let state = request.state().await?;
+        ids = matching(state.evals.iter().collect(), &filter)?.into_iter().map(|eval| eval.id).collect();
     }
     let count = ids.len();
     let applied = request.write(Command::Scheduling(SchedulingCommand::DeleteEvals(ids))).await?;
     request.written(applied.index, &json!({"Count": count}))
 }
 
-fn refuse_filter(filter: &str) -> Result<(), ApiError> {
-    if filter.is_empty() { Ok(()) } else { Err(ApiError::bad_request("Troupe does not support filter expressions")) }
+fn matching<'a>(evals: Vec<&'a Arc<Evaluation>>, filter: &str) -> Result<Vec<&'a Arc<Evaluation>>, ApiError> {
+    match Filter::parse(filter)? {
+        Some(filter) => filter.select(evals, |eval| eval).collect(),
+        None => Ok(evals),
+    }
 }

@@ -28,7 +28,8 @@ async fn list(request: Request) -> Reply {
     let (with_resources, with_os) = (request.flag("resources")?, request.flag("os")?);
     let seen = request.table::<Node>().await?;
     let view = |node| NodeStub::new(node).with_resources(with_resources).with_os(with_os);
-    seen.list(seen.nodes.with_prefix(request.prefix()).map(|node| &**node), |node| node.id().to_string(), view)
+    let nodes = seen.nodes.with_prefix(request.prefix()).map(|node| &**node);
+    seen.list_stubs(nodes, |node| node.id().to_string(), view, NodeView::new)
 }
 
 async fn read(request: Request) -> Reply {

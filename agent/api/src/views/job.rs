@@ -57,7 +57,7 @@ impl Serialize for Spec<'_> {
 }
 
 /// A group's scaling block, as a record of its own.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 #[serde(rename_all = "PascalCase")]
 pub struct PolicyView<'a> {
     #[serde(rename = "ID")]

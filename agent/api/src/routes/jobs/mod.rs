@@ -48,7 +48,12 @@ async fn list(request: Request) -> Reply {
     let rows =
         rows.take_while(|(head, _)| is_everywhere || is_wanted(&head.job)).filter(|(head, _)| is_wanted(&head.job));
     let place = |(head, _): &(&Arc<JobHead>, _)| format!("{} {}", head.job.namespace, head.job.id);
-    seen.list(rows, place, |(head, summary)| JobStub::new(head, summary, with_meta))
+    seen.list_stubs(
+        rows,
+        place,
+        |(head, summary)| JobStub::new(head, summary, with_meta),
+        |(head, _)| JobView::new(&seen, &head.job),
+    )
 }
 
 async fn read(request: Request) -> Reply {
