@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use troupe_model::job::Job;
 use troupe_model::{
-    AllocId, Allocation, ClientStatus, Drain, DrainRecord, DrainStatus, Eligibility, JobKey, Node, NodeEvent, NodeId,
-    NodeInfo, NodeSecret, NodeStatus, Trigger, stored,
+    AllocId, Allocation, ClientStatus, Drain, DrainRecord, DrainStatus, Eligibility, Evaluation, Node, NodeEvent,
+    NodeId, NodeInfo, NodeSecret, NodeStatus, Trigger, stored,
 };
 
 use crate::allocs::displace;
@@ -15,6 +16,9 @@ use crate::table::stamped;
 use crate::{Record, Refusal, State, Subject};
 
 const EVENTS_KEPT: usize = 10;
+
+/// A job, and the node whose change concerns it.
+type Affected = (Arc<Job>, NodeId);
 
 impl Record for Node {
     type Key = NodeId;
@@ -113,7 +117,7 @@ impl NodeCommand {
                 (node.drain, node.eligibility) =
                     (Some(Drain { started_at: at.time, ..drain }), Eligibility::Ineligible);
                 tx.state.nodes.put(node, at);
-                tx.evaluate_jobs(tx.jobs_on(id), Trigger::NodeDrain);
+                tx.evaluate_for_nodes(tx.jobs_on(id).filter(outlives_drain).collect(), Trigger::NodeDrain);
             }
             Self::CancelDrain { node: id, mark_eligible, meta } => {
                 let mut node = tx.existing_node(id)?;
@@ -129,9 +133,9 @@ impl NodeCommand {
             Self::Clear { node, allocs } => {
                 tx.draining_node(node)?;
                 let live = allocs.iter().filter_map(|id| tx.state.allocs.get(id)).filter(|alloc| alloc.is_live());
-                let (ids, jobs): (Vec<_>, Vec<_>) = live.map(|alloc| (alloc.id, alloc.job.key())).unzip();
+                let (ids, jobs): (Vec<_>, Vec<_>) = live.map(|alloc| (alloc.id, (alloc.job.clone(), node))).unzip();
                 ids.into_iter().for_each(|id| tx.change_alloc(id, |alloc| displace(alloc, "alloc is being migrated")));
-                tx.evaluate_jobs(jobs, Trigger::NodeDrain);
+                tx.evaluate_for_nodes(jobs.into_iter().filter(outlives_drain).collect(), Trigger::NodeDrain);
             }
             Self::Drained(id) => {
                 let mut node = Node { drain: None, ..tx.draining_node(id)? };
@@ -145,9 +149,9 @@ impl NodeCommand {
             }
             Self::Purge(id) => {
                 tx.state.nodes.remove(&id, at).ok_or(Refusal::NotFound("node"))?;
-                let jobs = tx.jobs_on(id);
+                let jobs = tx.jobs_on(id).chain(tx.system_jobs(id)).collect();
                 tx.change_unfinished(id, lose);
-                tx.evaluate_jobs(jobs, Trigger::NodeUpdate);
+                tx.evaluate_for_nodes(jobs, Trigger::NodeUpdate);
             }
         }
         Ok(())
@@ -187,6 +191,11 @@ pub(crate) fn lose(alloc: &mut Allocation) {
         displace(alloc, "alloc is lost since its node is down");
     }
     alloc.client_status = ClientStatus::Lost;
+}
+
+/// Batch work that a drain cuts short is not begun again unasked, for it may not be safe to repeat.
+fn outlives_drain((job, _): &Affected) -> bool {
+    !job.kind.is_batch()
 }
 
 /// Whether its job would rather wait for its node to come back.
@@ -229,7 +238,7 @@ impl Transaction<'_> {
 
     fn lose_touch(&mut self, ids: Vec<NodeId>) {
         let mut jobs = Vec::new();
-        for id in ids {
+        for &id in &ids {
             let Some(mut node) = self.existing_node(id).ok().filter(|node| node.status == NodeStatus::Ready) else {
                 continue;
             };
@@ -243,8 +252,8 @@ impl Transaction<'_> {
             set_status(&mut node, status, "Node heartbeat missed", self.at);
             self.state.nodes.put(node, self.at);
         }
-        jobs.extend(self.system_jobs());
-        self.evaluate_jobs(jobs, Trigger::NodeUpdate);
+        jobs.extend(ids.first().into_iter().flat_map(|&id| self.system_jobs(id)));
+        self.evaluate_for_nodes(jobs, Trigger::NodeUpdate);
     }
 
     /// A disconnected node is down once no allocation waits for it.
@@ -261,19 +270,28 @@ impl Transaction<'_> {
         ids.into_iter().for_each(|id| self.change_alloc(id, &change));
     }
 
-    fn jobs_on(&self, node: NodeId) -> Vec<JobKey> {
-        self.state.unfinished_on(node).map(|alloc| alloc.job.key()).collect()
+    fn jobs_on(&self, node: NodeId) -> impl Iterator<Item = Affected> {
+        self.state.unfinished_on(node).map(move |alloc| (alloc.job.clone(), node))
     }
 
-    fn system_jobs(&self) -> impl Iterator<Item = JobKey> {
+    fn system_jobs(&self, node: NodeId) -> impl Iterator<Item = Affected> {
         let open = self.state.jobs.iter().filter(|head| head.status != JobStatus::Dead && head.job.kind.is_system());
-        open.map(|head| head.job.key())
+        open.map(move |head| (head.job.clone(), node))
     }
 
     /// Evaluates the jobs that run on this node, and those that run on every node.
     fn evaluate_for_node(&mut self, id: NodeId) {
-        let mut jobs = self.jobs_on(id);
-        jobs.extend(self.system_jobs());
-        self.evaluate_jobs(jobs, Trigger::NodeUpdate);
+        self.evaluate_for_nodes(self.jobs_on(id).chain(self.system_jobs(id)).collect(), Trigger::NodeUpdate);
+    }
+
+    fn evaluate_for_nodes(&mut self, affected: Vec<Affected>, trigger: Trigger) {
+        let once_each: BTreeMap<_, _> = affected.into_iter().map(|(job, node)| (job.key(), node)).collect();
+        for (key, node) in once_each {
+            if let Some(job) = self.existing_job(&key).ok().filter(|job| !job.is_template()) {
+                let eval = Evaluation { node_id: Some(node), ..self.new_eval(&job, trigger) };
+                self.new_evals.push(eval.id);
+                self.put_eval(eval);
+            }
+        }
     }
 }

@@ -147,19 +147,22 @@ impl<'a> Draft<'a, '_> {
         }
     }
 
-    fn wake_at(&mut self, at: Timestamp, trigger: Trigger, alloc: &Allocation) {
-        self.waiting.entry((at, trigger)).or_default().push(alloc.id);
+    /// Whether it is this late. If not, has the job looked at again when it is.
+    fn has_come(&mut self, time: Timestamp, trigger: Trigger, waiting: &Allocation) -> bool {
+        let has_come = time <= self.site.inputs.now;
+        if !has_come {
+            self.waiting.entry((time, trigger)).or_default().push(waiting.id);
+        }
+        has_come
     }
 
     /// Gives up an allocation that has been out of reach for too long, or arranges to. True if it is given up.
     fn expire(&mut self, alloc: &'a Allocation) -> bool {
         let policy = alloc.task_group().disconnect.as_ref().filter(|policy| policy.replace);
         let Some(policy) = policy.filter(|_| alloc.client_status == ClientStatus::Unknown) else { return false };
-        let at = alloc.status_since + policy.lost_after;
-        let is_over = at <= self.site.inputs.now;
-        match is_over {
-            true => self.stop(alloc, StopReason::Expired),
-            false => self.wake_at(at, Trigger::DisconnectTimeout, alloc),
+        let is_over = self.has_come(alloc.status_since + policy.lost_after, Trigger::DisconnectTimeout, alloc);
+        if is_over {
+            self.stop(alloc, StopReason::Expired);
         }
         is_over
     }

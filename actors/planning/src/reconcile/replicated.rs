@@ -76,7 +76,7 @@ pub(super) fn reconcile<'a>(group: &mut Group<'a>, allocs: Vec<&'a Allocation>, 
                 // Until it is this place's turn, it goes on with the version that it had.
                 let version_of = (age == Age::Outdated && !may_update).then_some(alloc);
                 let is_retry = condition == Condition::Failed && (age == Age::Current || version_of.is_some());
-                if !is_retry || is_retry_due(alloc, is_abandoned, draft) {
+                if (!is_retry || is_retry_due(alloc, is_abandoned, draft)) && has_surely_stopped(alloc, draft) {
                     let is_migration = alloc.is_live() && is_reachable;
                     draft.updates(&group.spec.name).place += u32::from(!is_migration);
                     group.intents.push(Intent { version_of, ..replacement });
@@ -217,11 +217,14 @@ fn is_retry_due(failed: &Allocation, is_only_version: bool, draft: &mut Draft) -
     {
         return false;
     }
-    match reschedule::due(failed) {
-        Some(due) if due > draft.site.inputs.now => {
-            draft.wake_at(due, Trigger::AllocFailure, failed);
-            false
-        }
-        due => due.is_some(),
-    }
+    reschedule::due(failed).is_some_and(|due| draft.has_come(due, Trigger::AllocFailure, failed))
+}
+
+/// With `stop_on_client_after`, a lost allocation's client must have had the time to stop it, so that two never run.
+fn has_surely_stopped(alloc: &Allocation, draft: &mut Draft) -> bool {
+    let group = alloc.task_group();
+    let patience = group.disconnect.as_ref().and_then(|policy| policy.stop_on_client_after);
+    let Some(patience) = patience.filter(|_| alloc.client_status == ClientStatus::Lost) else { return true };
+    let slowest = group.tasks.iter().map(|task| task.shutdown_delay + task.kill_timeout).max().unwrap_or_default();
+    draft.has_come(alloc.status_since + patience + group.shutdown_delay + slowest, Trigger::AllocFailure, alloc)
 }

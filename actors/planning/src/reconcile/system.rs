@@ -26,16 +26,24 @@ pub(super) fn reconcile<'a>(
     for &slot in &suitable.slots {
         targets.push((slot, holders.remove(&draft.site.inputs.cluster[slot].node.id())));
     }
-    // On a node that takes no work, an allocation stays as it is, and neither helps a deployment nor holds it up.
-    draft.updates(&group.spec.name).ignore += holders.values().filter(|alloc| alloc.is_live()).count() as u32;
-    let total = targets.len() as u32;
+    // On a node that takes no work, an allocation cannot be replaced. If it need not be, it is part of the deployment.
+    let mut total = targets.len() as u32;
+    for alloc in holders.into_values().filter(|alloc| alloc.is_live()) {
+        let age = Some(group.age(alloc, None)).filter(|_| alloc.client_status != ClientStatus::Unknown);
+        total += u32::from(age.is_some_and(|age| age != Age::Outdated));
+        match age {
+            Some(Age::Compatible) => group.in_place.push(alloc.id),
+            _ => draft.updates(&group.spec.name).ignore += 1,
+        }
+    }
     group.node_count = Some(total);
 
     let held = || targets.iter().filter_map(|&(_, holder)| holder);
     let outdated = held().filter(|alloc| alloc.is_live() && group.age(alloc, None) == Age::Outdated);
     // The oldest is the one that a failed deployment has left alone.
     let older = outdated.min_by_key(|alloc| alloc.job.version);
-    if total > 0 && (held().any(|alloc| !group.is_current(alloc)) || held().next().is_none()) {
+    let is_new = held().any(|alloc| !group.is_current(alloc)) || held().next().is_none();
+    if !targets.is_empty() && is_new {
         let percent = group.spec.rollout().filter(|_| older.is_some()).map_or(0, |update| update.canary.min(100));
         group.begin_rollout(total, (total * percent).div_ceil(100));
     }

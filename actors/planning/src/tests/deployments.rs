@@ -1,7 +1,9 @@
-use troupe_model::ClientStatus;
+use troupe_model::job::Job;
+use troupe_model::{ClientStatus, Eligibility};
 use troupe_state::Command;
 use troupe_state::deployments::DeploymentAction::{self, Pause, Resume};
 use troupe_state::jobs::JobCommand;
+use troupe_state::nodes::NodeCommand;
 
 use super::lab::*;
 
@@ -9,16 +11,16 @@ const PROMOTE: DeploymentAction = DeploymentAction::Promote(Vec::new());
 const SYSTEM: &str = r#"type = "system""#;
 const RETRY: &str = r#"reschedule { unlimited = true; delay = "5s"; delay_function = "constant" }"#;
 
-fn web(update: &str, count: u32, version: &str) -> troupe_model::job::Job {
+fn web(update: &str, count: u32, version: &str) -> Job {
     job("web", &format!("update {{ {update} }}"), &format!("count = {count}; {RETRY}"), version)
 }
 
-fn daemon(update: &str, version: &str) -> troupe_model::job::Job {
+fn daemon(update: &str, version: &str) -> Job {
     job("web", &format!("{SYSTEM}; update {{ {update} }}"), "", version)
 }
 
 /// The versions that run after a job is submitted, and after each round of verdicts that changes them.
-fn waves(lab: &mut Lab, job: troupe_model::job::Job) -> String {
+fn waves(lab: &mut Lab, job: Job) -> String {
     lab.run(job);
     let mut waves = vec![lab.versions("web")];
     while lab.heal() {
@@ -77,6 +79,20 @@ fn a_second_broken_system_version_is_reverted_like_the_first() {
     for broken in ["bad", "badder"] {
         assert_eq!(waves(&mut lab, daemon("auto_revert = true", broken)), format!("1 1 {broken} | 1 1 1"));
     }
+}
+
+#[test]
+fn a_system_deployment_follows_nodes_that_come_and_go() {
+    let mut lab = Lab::new("a,b,c,d");
+    lab.establish(daemon("", "1"));
+    lab.run(daemon("", "2"));
+    lab.join("e");
+    assert_eq!(lab.versions("web"), "1 1 1 1 2");
+    lab.silence("b");
+    lab.order(Command::Node(NodeCommand::SetEligibility { node: node_id("a"), eligibility: Eligibility::Ineligible }));
+    while lab.heal() {}
+    assert_eq!([lab.versions("web"), lab.deployments("web")], ["2 2 2 2", "0:successful 1:successful"]);
+    assert_eq!(lab.deployment("web").groups["g"].desired_total, 4);
 }
 
 #[test]

@@ -147,6 +147,16 @@ fn preemption_evicts_the_least_it_can_and_that_comes_back() {
 }
 
 #[test]
+fn a_system_job_evicts_by_default_but_only_what_is_well_below_it() {
+    let mut lab = Lab::new("a,b");
+    lab.run(sized_job("low", "priority = 40", "", "1", "memory = 950"));
+    lab.run(sized_job("near", "priority = 41", "", "1", "memory = 950"));
+    lab.establish(job("daemon", r#"type = "system""#, "", "1"));
+    assert_eq!(["daemon", "low", "near"].map(|job| lab.nodes_of(job)), ["a", "", "b"]);
+    assert_eq!((lab.why("daemon").as_str(), lab.deployments("daemon").as_str()), ("memory: 1", "0:successful"));
+}
+
+#[test]
 fn a_system_job_follows_the_nodes_and_a_sysbatch_job_runs_once_on_each() {
     let mut lab = Lab::new("a role=x,b role=x");
     let picky = constraint("meta.role", "=", "x");

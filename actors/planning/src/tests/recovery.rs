@@ -81,6 +81,17 @@ fn the_disconnect_block_decides_what_survives_a_reunion() {
 }
 
 #[test]
+fn what_its_client_is_to_stop_is_replaced_only_when_it_must_have() {
+    let mut lab = Lab::new("a,b");
+    lab.run(job("web", NO_DEPLOYMENT, r#"disconnect { stop_on_client_after = "1m" }"#, "1"));
+    lab.silence("a");
+    lab.wait("1m4s");
+    assert_eq!(lab.nodes_of("web"), "");
+    lab.wait("1s");
+    assert_eq!(lab.nodes_of("web"), "b");
+}
+
+#[test]
 fn the_migrate_limit_holds_across_draining_nodes() {
     let mut lab = Lab::new("a,b");
     lab.establish(job("web", "", "count = 2; migrate { max_parallel = 1 }", "1"));
@@ -107,7 +118,7 @@ fn a_drain_takes_system_jobs_last_and_ends_when_the_tasks_have() {
 }
 
 #[test]
-fn batch_work_has_until_the_deadline_and_then_runs_elsewhere() {
+fn batch_work_has_until_the_deadline_and_is_begun_again_only_on_request() {
     let mut lab = Lab::new("a");
     lab.establish(job("report", r#"type = "batch""#, "", "1"));
     lab.join("b");
@@ -116,7 +127,9 @@ fn batch_work_has_until_the_deadline_and_then_runs_elsewhere() {
     assert_eq!(lab.nodes_of("report"), "a");
     lab.wait("1m");
     lab.heal();
-    assert_eq!((lab.nodes_of("report").as_str(), lab.node("a").drain), ("b", None));
+    assert_eq!((lab.nodes_of("report").as_str(), lab.node("a").drain), ("", None));
+    lab.evaluate("report");
+    assert_eq!(lab.nodes_of("report"), "b");
 }
 
 #[test]
