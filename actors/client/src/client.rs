@@ -10,7 +10,7 @@ use troupe_wire::link::Assignments;
 
 use crate::node::{Crew, Node};
 use crate::progress::{Progress, Stage};
-use crate::slot::{Slot, State};
+use crate::slot::Slot;
 use crate::{alloc, fingerprint, gc, journal, room, sources, uplink};
 
 pub struct ClientActor {
@@ -93,24 +93,11 @@ impl ClientActor {
     }
 
     fn admit(&self) {
-        let is_queued = |slot: &&Arc<Slot>| slot.read().progress.stage == Stage::Queued;
-        let queued: Vec<_> = self.tended.values().filter(is_queued).collect();
-        if queued.is_empty() {
-            return;
-        }
-        let admitted: Vec<_> = {
-            let (node, states) = (self.node.description(), self.tended.values().map(|slot| slot.read()));
-            let states: Vec<_> = states.collect();
-            let (waiting, mut residents): (Vec<&State>, Vec<&State>) =
-                states.iter().map(|state| &**state).partition(|state| state.progress.stage == Stage::Queued);
-            let fits = |(slot, state): (&Arc<Slot>, _)| {
-                let fits = !State::is_dismissed(state) && room::may_admit(&state.alloc, &residents, &node);
-                residents.extend(fits.then_some(state));
-                fits.then(|| slot.clone())
-            };
-            queued.into_iter().zip(waiting).filter_map(fits).collect()
+        let admitted = {
+            let states: Vec<_> = self.tended.values().map(|slot| slot.read()).collect();
+            room::admissible(&states.iter().map(|state| &**state).collect::<Vec<_>>(), &self.node.description())
         };
-        admitted.iter().for_each(|slot| slot.update(|state| state.progress.stage = Stage::Admitted));
+        admitted.iter().for_each(|id| self.tended[id].update(|state| state.progress.stage = Stage::Admitted));
     }
 }
 

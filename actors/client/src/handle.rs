@@ -128,9 +128,8 @@ impl Client {
 
     /// Writes to the disk, which blocks.
     pub fn set_meta(&self, changes: DynamicMeta) -> io::Result<()> {
-        let mut outcome = Ok(());
+        let (configured, mut outcome) = (self.node.settings.borrow().node.meta.clone(), Ok(()));
         self.node.meta.send_modify(|meta| {
-            let configured = &self.node.settings.borrow().node.meta;
             let mut changed: DynamicMeta = meta.clone().into_iter().chain(changes).collect();
             changed.retain(|key, value| value.is_some() || configured.contains_key(key));
             outcome = remember_meta(&*self.node.seams.disk, &changed).map(|()| *meta = changed);

@@ -2,31 +2,44 @@
 
 use std::collections::BTreeSet;
 
-use troupe_model::{AllocId, Allocation, NodeInfo};
+use troupe_model::{AllocId, AllocatedPort, Allocation, Capacity, NodeInfo};
 
 use crate::alloc::lifecycle;
 use crate::progress::Stage;
 use crate::slot::State;
 
+/// Which of the queued allocations may move in.
+///
 /// The servers count an allocation's resources as free once they tell it to stop, while it may take a while to. So a
-/// newcomer waits for its predecessor, and for any leaver whose ports or room it needs. It waits for nobody who stays.
-pub fn may_admit(newcomer: &Allocation, residents: &[&State], node: &NodeInfo) -> bool {
-    let mut leavers = residents.iter().filter(|state| lifecycle::stop_cause(state).is_some()).peekable();
-    if leavers.peek().is_none() {
-        return true;
+/// newcomer waits for its predecessor, and for any leaver whose ports, cores or room it needs. It waits for nobody who
+/// stays.
+pub fn admissible(all: &[&State], node: &NodeInfo) -> Vec<AllocId> {
+    let (queued, residents): (Vec<&State>, Vec<&State>) =
+        all.iter().partition(|state| state.progress.stage == Stage::Queued);
+    if queued.is_empty() {
+        return Vec::new();
     }
-    let shares_port = |other: &Allocation| {
-        other
-            .ports
-            .iter()
-            .any(|held| newcomer.ports.iter().any(|it| (it.host_ip, it.value) == (held.host_ip, held.value)))
+    let leavers: Vec<_> = residents.iter().filter(|state| lifecycle::stop_cause(state).is_some()).collect();
+    let mut taken = residents.iter().fold(Capacity::default(), |sum, state| sum + state.alloc.size());
+    let may_move_in = |newcomer: &&Allocation| {
+        let has_room = leavers.is_empty() || (taken + newcomer.size()).exceeds(node.for_tasks()).is_none();
+        let is_clear = has_room && !leavers.iter().any(|leaver| is_in_the_way(&leaver.alloc, newcomer));
+        if is_clear {
+            taken = taken + newcomer.size();
+        }
+        is_clear
     };
-    let shares_core = |other: &Allocation| other.grant.cores.iter().any(|core| newcomer.grant.cores.contains(core));
-    let needed = residents.iter().fold(newcomer.size(), |sum, state| sum + state.alloc.size());
-    needed.exceeds(node.for_tasks()).is_none()
-        && !leavers.any(|leaver| {
-            Some(leaver.alloc.id) == newcomer.previous || shares_port(&leaver.alloc) || shares_core(&leaver.alloc)
-        })
+    let wanted = queued.iter().filter(|state| !state.is_dismissed()).map(|state| &*state.alloc);
+    wanted.filter(may_move_in).map(|alloc| alloc.id).collect()
+}
+
+fn is_in_the_way(leaver: &Allocation, newcomer: &Allocation) -> bool {
+    let is_needed = |held: &AllocatedPort| {
+        newcomer.ports.iter().any(|port| (port.host_ip, port.value) == (held.host_ip, held.value))
+    };
+    Some(leaver.id) == newcomer.previous
+        || leaver.ports.iter().any(is_needed)
+        || leaver.grant.cores.iter().any(|core| newcomer.grant.cores.contains(core))
 }
 
 /// The ended allocations whose folders may go, in the order in which they should: oldest first, and last of all those
@@ -47,7 +60,7 @@ pub fn collectable(all: &[&State]) -> Vec<AllocId> {
 mod tests {
     use std::sync::Arc;
 
-    use troupe_model::{AllocatedPort, Capacity, Id, Timestamp};
+    use troupe_model::{Id, Timestamp};
 
     use super::*;
     use crate::progress::Step;
@@ -72,9 +85,9 @@ mod tests {
             (false, 80, 1, 599, true),
         ] {
             let mut resident = numbered(1, 80, 0);
-            resident.progress.dismissed = is_leaving;
+            (resident.progress.stage, resident.progress.dismissed) = (Stage::Housed, is_leaving);
             let node = NodeInfo { total: Capacity { cpu_mhz: 1000, memory_mb, disk_mb: 1000 }, ..NodeInfo::default() };
-            let verdict = may_admit(&numbered(2, port, previous).alloc, &[&resident], &node);
+            let verdict = admissible(&[&resident, &numbered(2, port, previous)], &node) == [AllocId::from_bits(2)];
             assert_eq!(verdict, admitted, "{is_leaving} {port} {previous} {memory_mb}");
         }
     }

@@ -33,7 +33,7 @@ impl Seams {
         handover: Handover,
         (raw_exec, exec): (Option<RawExec>, Option<Exec>),
     ) -> io::Result<Self> {
-        let keeper = Arc::new(KeeperLink::new(data_dir.join("keeper")));
+        let keeper = Arc::new(KeeperLink::new(data_dir.join("client/keeper")));
         let raw_exec = raw_exec.map(|launcher| Arc::new(ProcessDriver { launcher, keeper: keeper.clone() }) as _);
         let exec = exec.map(|launcher| Arc::new(ProcessDriver { launcher, keeper }) as _);
         let alloc_dir = data_dir.join("alloc");

@@ -109,6 +109,7 @@ const TABLE: &[Entry] = &[
     entry(Notice, "client.artifact", "gcs_timeout hg_timeout s3_timeout", "artifacts come over HTTP and git only"),
     entry(Notice, "client.artifact", "disable_artifact_inspection disable_filesystem_isolation \
         filesystem_isolation_extra_paths", TUNING),
+    entry(Refused, "client.template", "disable_file_sandbox", "a template reads only its allocation's files"),
     entry(Notice, "client.template", "max_stale block_query_wait consul_retry vault_retry nomad_retry \
         use_client_consul_token", TUNING),
 ];

@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use env_file::parse_env_file;
-use gotmpl::parse::{ListNode, Parser};
+use gotmpl::parse::{ListNode, Node, Parser};
 use troupe_model::Timestamp;
 
 /// The most that a template may write, or hold in one text.
@@ -91,8 +91,13 @@ impl Template {
     pub fn parse(text: &str, syntax: Syntax) -> Result<Self, String> {
         let or = |given: &'_ str, usual: &str| if given.is_empty() { usual } else { given }.to_owned();
         let (left, right) = (or(syntax.left_delimiter, "{{"), or(syntax.right_delimiter, "}}"));
-        let (main, defines) =
-            Parser::new(text, &left, &right).and_then(Parser::parse).map_err(|why| why.to_string())?;
+        let parse = |text| Parser::new(text, &left, &right).and_then(Parser::parse).map_err(|why| why.to_string());
+        let (main, defines) = parse(text)?;
+        // The parser takes the end of the text for any `end` that is missing. An action added there shows if it did.
+        let extended = format!("{text} {left}.{right}");
+        if !matches!(parse(&extended)?.0.nodes.last(), Some(Node::Action(last)) if last.pos.offset > text.len()) {
+            return Err("an if, range, with or define has no end, or an end or else belongs to none".to_owned());
+        }
         let defined: BTreeMap<_, _> = defines.into_iter().map(|it| (it.name.to_string(), it.body)).collect();
         defined.values().chain([&main]).try_for_each(check::names)?;
         let denied_functions = syntax.denied_functions.to_vec();

@@ -152,6 +152,7 @@ stored!(Mount { 1: host, 2: inside, 3: read_only, 4: follows_host });
 pub struct Exit {
     pub end: End,
     pub out_of_memory: bool,
+    /// The last moment at which the process is known to have lived.
     pub at: Timestamp,
 }
 stored!(Exit { 1: end, 2: out_of_memory, 3: at });

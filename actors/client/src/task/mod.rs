@@ -172,7 +172,8 @@ impl Runner {
     async fn launch(&mut self) {
         let (slot, interrupted) = (self.crew.slot.clone(), self.interrupted());
         let ready = async {
-            slot.until(|state| state.is_confirmed || self.was_seen_alive).await;
+            // What starts in an allocation that is dismissed is a poststop task, which is due either way.
+            slot.until(|state| state.is_confirmed || self.was_seen_alive || state.is_dismissed()).await;
             self.prepare().await?;
             slot.saved().await;
             Ok(())
@@ -319,7 +320,7 @@ impl Runner {
             End::Lost => Outcome::Lost,
             End::Exited(_) | End::Signalled(_) => Outcome::Failed,
         };
-        self.conclude(outcome, Some(terminated(exit)));
+        self.conclude(outcome, Some(terminated(exit, self.crew.now())));
         self.crew.slot.saved().await;
         // If this fails, a small record stays until the allocation is collected.
         let _ = self.driver.forget(run).await;
@@ -368,7 +369,7 @@ impl Runner {
     }
 }
 
-fn terminated(Exit { end, out_of_memory, at }: Exit) -> TaskEvent {
+fn terminated(Exit { end, out_of_memory, .. }: Exit, at: Timestamp) -> TaskEvent {
     let signal = if let End::Signalled(signal) = end { signal } else { 0 };
     let cause = match end {
         _ if out_of_memory => "OOM Killed",

@@ -22,7 +22,7 @@ use self::view::Surroundings;
 use crate::env::Env;
 use crate::folders::Layout;
 use crate::node::Crew;
-use crate::progress::{Restart, RestartKind};
+use crate::progress::{Restart, RestartKind, Step};
 use crate::{ClientError, task};
 
 /// The pause before a change is delivered again, when the driver could not take it.
@@ -80,7 +80,11 @@ async fn run(
         Err(why) = try_join_all(around.blocks().iter().enumerate().map(file)) => format!("Template failed: {why}"),
         Err(why) = deliver(&crew, &around) => why,
     };
-    crew.slot.update_task(&around.task, |task| task.fail(TaskEventKind::Template, crew.now(), failure));
+    crew.slot.update_task(&around.task, |task| {
+        if task.step != Step::Dead {
+            task.fail(TaskEventKind::Template, crew.now(), failure);
+        }
+    });
     Ok(())
 }
 

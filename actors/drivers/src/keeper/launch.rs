@@ -158,8 +158,9 @@ fn become_program(
     std::env::set_current_dir(&launch.work_dir).cannot(format_args!("work in {:?}", launch.work_dir))?;
 
     for signal in 1..=libc::SIGRTMAX() {
-        // SAFETY: the default disposition runs none of our code.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        // Past glibc, which leaves two signals of its own ignored in a spawned program, and will not reset them.
+        // SAFETY: an action that is all zeroes is the default one, and this is larger than the kernel's struct.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, &[0u64; 8], 0usize, size_of::<u64>()) };
     }
     SigSet::empty().thread_set_mask()?;
     Err(command.exec()).cannot(format_args!("run {name:?}"))

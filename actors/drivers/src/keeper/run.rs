@@ -56,7 +56,7 @@ impl Run {
             Ok(()) => {
                 run.phase.send_replace(Phase::Running);
                 let end = pumping(&mut capture, ended).await;
-                run.finish(&keeper, end, capture).await;
+                run.finish(&keeper, end, now(), capture).await;
             }
             Err(why) => {
                 keeper.forget(id);
@@ -101,18 +101,19 @@ impl Run {
             Capture::default()
         });
         let chore = async move |run: Rc<Self>| {
+            let was_alive = run.process().and_then(|process| procfs::stat(process.pid)).is_some_and(|it| !it.is_zombie);
             let end = match run.process() {
                 Some(process) => pumping(&mut capture, process.adopted_end()).await,
                 None => End::Lost,
             };
-            run.finish(&keeper, end, capture).await;
+            run.finish(&keeper, end, if was_alive { now() } else { run.started }, capture).await;
         };
         (run.clone(), chore(run).boxed_local())
     }
 
-    async fn finish(&self, keeper: &Keeper, end: End, capture: Capture) {
+    async fn finish(&self, keeper: &Keeper, end: End, at: Timestamp, capture: Capture) {
         let out_of_memory = end != End::Exited(0) && self.cgroup.ran_out_of_memory();
-        let exit = Exit { end, out_of_memory, at: now() };
+        let exit = Exit { end, out_of_memory, at };
         keeper.kill_descendants(&self.cgroup).await;
         capture.finish();
         Capture::remove(self.id);

@@ -114,7 +114,6 @@ pub struct ArtifactConfig {
 #[serde(rename_all = "PascalCase")]
 pub struct TemplateConfig {
     pub function_denylist: Vec<String>,
-    pub disable_file_sandbox: bool,
     /// For templates that have no `wait` of their own.
     pub wait: Option<Wait>,
     /// Holds a template's own `wait` within these.
@@ -261,7 +260,6 @@ impl TemplateConfig {
         Self {
             function_denylist: denied
                 .unwrap_or_else(|| ["plugin", "executeTemplate", "writeToFile"].map(Into::into).into()),
-            disable_file_sandbox: block.or("disable_file_sandbox", false),
             wait: block.block("wait", Wait::read),
             wait_bounds: block.block("wait_bounds", Wait::read),
         }

@@ -24,6 +24,8 @@ pub struct Agent {
     pub address: Ipv4Addr,
     /// Added to the agent's environment.
     pub env: Vec<(&'static str, String)>,
+    /// The words before `agent` on its command line.
+    pub program: Vec<String>,
     home: TempDir,
     process: Option<Child>,
     http: ureq::Agent,
@@ -38,7 +40,9 @@ impl Agent {
         let home = tempfile::Builder::new().prefix("troupe").permissions(Permissions::from_mode(0o755)).tempdir();
         let http = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
         let address = Ipv4Addr::from_bits(127 << 24 | number);
-        let agent = Self { name: name.to_owned(), address, env: Vec::new(), home: home.unwrap(), process: None, http };
+        let program = vec![env!("CARGO_BIN_EXE_troupe").to_owned()];
+        let agent =
+            Self { name: name.to_owned(), address, env: Vec::new(), program, home: home.unwrap(), process: None, http };
 
         fs::create_dir(agent.path("config")).unwrap();
         let (data_dir, server, client) = (agent.path("data"), role != Role::Client, role != Role::Server);
@@ -77,8 +81,12 @@ impl Agent {
 
     pub fn spawn(&mut self) {
         let log = File::options().append(true).create(true).open(self.path("log")).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_troupe"));
-        command.args(["agent", "-config"]).arg(self.path("config")).envs(self.env.iter().cloned());
+        let mut command = Command::new(&self.program[0]);
+        command
+            .args(&self.program[1..])
+            .args(["agent", "-config"])
+            .arg(self.path("config"))
+            .envs(self.env.iter().cloned());
         self.process = Some(command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap());
     }
 

@@ -2,6 +2,7 @@
 
 mod agent;
 mod endpoint;
+mod job;
 
 use std::fmt::Debug;
 use std::path::Path;
@@ -12,6 +13,7 @@ pub use serde_json::{Value, json};
 
 pub use self::agent::{Agent, Cluster, Role};
 pub use self::endpoint::Endpoint;
+pub use self::job::{IDLE, Job, UP, is_alive};
 
 /// Polls until `find` finds something. The limit is far beyond any honest run, so that load makes no test flaky.
 #[track_caller]
