@@ -20,6 +20,8 @@ fn the_example_runs_on_a_cluster_and_outlives_its_leader() {
     for entry in items(&entries) {
         let page = ureq::get(format!("http://127.0.0.1:{}/", entry["Port"])).config().proxy(None).build().call();
         assert!(page.unwrap().body_mut().read_to_string().unwrap().starts_with("Hello from hello.site["));
+        let log = || survivor.say(&["alloc", "logs", "-stderr", entry["AllocID"].as_str().unwrap()]);
+        until("the request is in the task's log", || log().contains("GET / HTTP").then_some(()));
     }
 }
 

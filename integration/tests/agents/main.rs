@@ -3,6 +3,7 @@
 pub mod harness;
 
 mod cluster;
+mod events;
 mod jobs;
 mod reports;
 mod safety;

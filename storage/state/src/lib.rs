@@ -10,6 +10,7 @@ mod command;
 pub mod deployments;
 pub mod disk;
 pub mod evals;
+pub mod events;
 pub mod garbage;
 pub mod jobs;
 pub mod loads;

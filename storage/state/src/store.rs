@@ -9,6 +9,7 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use crate::events::Feed;
 use crate::{Record, State, Subject, Table};
 
 /// Something that can change. It is a hash: should two collide, a watcher only looks once too often.
@@ -56,6 +57,7 @@ pub struct Store(Arc<Published>);
 struct Published {
     state: ArcSwap<State>,
     watchers: Mutex<Watchers>,
+    events: Feed,
 }
 
 #[derive(Default)]
@@ -73,6 +75,7 @@ impl Store {
     pub fn publish(&self, state: State) {
         let state = Arc::new(state);
         let earlier = self.0.state.swap(state.clone());
+        self.0.events.record(&state, &earlier);
         let mut topics = vec![Topic::ANYTHING];
         state.changed_topics(&earlier, |topic| topics.push(topic));
         topics.sort_unstable();
@@ -81,6 +84,10 @@ impl Store {
         for topic in topics {
             watchers.by_topic.range((topic, 0)..=(topic, u64::MAX)).for_each(|(_, watcher)| watcher.notify_one());
         }
+    }
+
+    pub fn events(&self) -> &Feed {
+        &self.0.events
     }
 
     pub fn watch(&self, topics: impl Into<Vec<Topic>>) -> Watch {

@@ -5,6 +5,7 @@ mod allocations;
 mod client;
 mod deployments;
 mod evaluations;
+mod events;
 mod jobs;
 mod node_pools;
 mod nodes;
@@ -26,6 +27,7 @@ pub fn all() -> Vec<Route> {
         client::routes,
         deployments::routes,
         evaluations::routes,
+        events::routes,
         jobs::routes,
         node_pools::routes,
         nodes::routes,

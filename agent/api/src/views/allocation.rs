@@ -130,7 +130,8 @@ impl<'a> AllocStub<'a> {
 pub struct AllocView<'a> {
     #[serde(flatten)]
     stub: AllocStub<'a>,
-    job: JobView<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<JobView<'a>>,
     /// This and the next are older forms of `AllocatedResources`, which the `nomad` CLI still reads.
     resources: Value,
     task_resources: BTreeMap<&'a str, Resources>,
@@ -143,6 +144,10 @@ pub struct AllocView<'a> {
 }
 
 impl<'a> AllocView<'a> {
+    pub fn without_job(self) -> Self {
+        Self { job: None, ..self }
+    }
+
     pub fn new(state: &'a State, alloc: &'a Allocation) -> Self {
         let group = alloc.task_group();
         let size = alloc.size();
@@ -152,7 +157,7 @@ impl<'a> AllocView<'a> {
         };
         Self {
             stub: AllocStub::new(state, alloc).with_resources(true),
-            job: JobView::new(state, &alloc.job),
+            job: Some(JobView::new(state, &alloc.job)),
             resources: json!({
                 "CPU": size.cpu_mhz,
                 "MemoryMB": size.memory_mb,
