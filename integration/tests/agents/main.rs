@@ -4,9 +4,13 @@ pub mod harness;
 
 mod cluster;
 mod events;
+mod isolation;
 mod jobs;
+mod keeper;
 mod reports;
 mod safety;
 mod scheduling;
 mod signals;
+mod tasks;
+mod templates;
 mod tls;

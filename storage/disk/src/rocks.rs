@@ -18,8 +18,13 @@ impl RocksDisk {
 fn options() -> Options {
     let mut options = Options::default();
     options.create_if_missing(true);
-    options.set_write_buffer_size(8 << 20);
-    options.set_max_total_wal_size(32 << 20);
+    // Small buffers keep an agent's memory level. Several of them, and patience with their files, take a burst.
+    options.set_write_buffer_size(512 << 10);
+    options.set_max_write_buffer_number(16);
+    options.set_level_zero_file_num_compaction_trigger(16);
+    options.set_level_zero_slowdown_writes_trigger(128);
+    options.set_level_zero_stop_writes_trigger(256);
+    options.set_max_manifest_file_size(1 << 20);
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_max_open_files(64);
     options.set_max_file_opening_threads(1);

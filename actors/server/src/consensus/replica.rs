@@ -1,6 +1,7 @@
 //! One server's part in raft, with no I/O: messages and ticks go in, and messages and batches to write come out.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use raft::eraftpb::{Entry, Message, MessageType};
@@ -8,7 +9,7 @@ use raft::{Config, INVALID_ID, RawNode, SnapshotStatus, StateRole, Storage};
 use rand::RngExt;
 use rand::rngs::StdRng;
 use troupe_model::{Index, Member, ServerId, Stored, Timestamp};
-use troupe_state::cluster::{ClusterCommand, Suffrage};
+use troupe_state::cluster::{ClusterCommand, Server, Suffrage};
 use troupe_state::{Command, State, Store};
 
 use super::Fault;
@@ -27,8 +28,10 @@ const ELECTION_TICKS: std::ops::Range<usize> = 12..20;
 const MESSAGE_BYTES: usize = 1 << 20;
 /// Past this much that no quorum has yet, further proposals wait.
 const UNCOMMITTED_BYTES: u64 = 64 << 20;
-/// A log this long is worth a snapshot however few entries it has. So much of it at most is kept in memory after one.
-const LONG_LOG_BYTES: usize = 16 << 20;
+/// A log this long is worth a snapshot however few entries it has, because it is all in memory.
+const LONG_LOG_BYTES: usize = 256 << 10;
+/// The most that is kept of the log before a snapshot.
+const TRAILING_BYTES: usize = 16 << 20;
 
 /// What must be written before some of raft's `Ready`s count, and what may be sent only then.
 #[derive(Default)]
@@ -370,7 +373,11 @@ impl Replica {
             tracing::debug!(index = snapshot.at.index, bytes = snapshot.bytes, "took a snapshot");
             self.snapshot = snapshot;
             self.batch.adopt(snapshot);
-            self.node.mut_store().compact(snapshot.at.index, compaction.trailing_logs, LONG_LOG_BYTES);
+            // Unless a follower is known to need it, more log than snapshot would cost more to send than it saves.
+            let lags = |server: &Arc<Server>| self.matched(server.member.id) < snapshot.at.index;
+            let is_needed = self.leading().is_some() && self.state.servers.iter().any(lags);
+            let spare_bytes = if is_needed { TRAILING_BYTES } else { TRAILING_BYTES.min(snapshot.bytes) };
+            self.node.mut_store().compact(snapshot.at.index, compaction.trailing_logs, spare_bytes);
         }
     }
 }
