@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use rustix::fs::{Advice, AtFlags, CWD, Mode, OFlags};
 use rustix::pipe::SpliceFlags;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -24,6 +24,10 @@ const LONGEST_LINE: u64 = 64 << 10;
 const FLOOD: usize = 4 << 10;
 const FLOOD_PIPE: usize = 1 << 20;
 const FLOOD_PAUSE: Duration = Duration::from_micros(100);
+
+/// Each time this much is written, it is sent on to the disk and what went before leaves the page cache. A flood then
+/// reuses a few pages, which is far cheaper than new ones, and pushes out nothing that other tasks have cached.
+const CACHE_WINDOW: u64 = 2 << 20;
 
 /// A task's two streams, or neither if its output is thrown away.
 #[derive(Default)]
@@ -105,6 +109,9 @@ struct Rotation {
     prefix: String,
     index: u64,
     file: File,
+    /// The file before, whose end may still be cached.
+    previous: Option<File>,
+    newly_cached: u64,
     max_files: u64,
     max_bytes: u64,
 }
@@ -119,8 +126,16 @@ impl Rotation {
         let indexes: Vec<u64> = fs::read_dir(&logs.folder)?.flatten().filter_map(index_of).map(u64::from).collect();
         let index = indexes.iter().copied().max().unwrap_or(0);
         let file = open_log(&folder, &format!("{prefix}{index}"))?;
-        let this =
-            Self { folder, prefix, index, file, max_files: logs.max_files.max(1), max_bytes: logs.max_file_bytes };
+        let this = Self {
+            folder,
+            prefix,
+            index,
+            file,
+            previous: None,
+            newly_cached: 0,
+            max_files: logs.max_files.max(1),
+            max_bytes: logs.max_file_bytes,
+        };
         indexes.into_iter().filter(|old| old + this.max_files <= index).for_each(|old| this.delete(old));
         Ok(this)
     }
@@ -134,6 +149,13 @@ impl Rotation {
             match self.splice(pipe, left).or_else(|_| self.copy(pipe, left)) {
                 Ok(moved @ 1..) => left -= moved as u64,
                 _ => break,
+            }
+        }
+        self.newly_cached += waiting;
+        if self.newly_cached >= CACHE_WINDOW {
+            self.newly_cached = 0;
+            for file in self.previous.iter().chain([&self.file]) {
+                let _ = rustix::fs::fadvise(file, 0, None, Advice::DontNeed);
             }
         }
         waiting as usize
@@ -178,7 +200,8 @@ impl Rotation {
     }
 
     fn rotate(&mut self) -> io::Result<()> {
-        self.file = open_log(&self.folder, &format!("{}{}", self.prefix, self.index + 1))?;
+        let next = open_log(&self.folder, &format!("{}{}", self.prefix, self.index + 1))?;
+        self.previous = Some(std::mem::replace(&mut self.file, next));
         self.index += 1;
         if let Some(old) = self.index.checked_sub(self.max_files) {
             self.delete(old);
