@@ -3,6 +3,7 @@ use std::fmt::Display;
 use actix_web::HttpResponse;
 use actix_web::http::StatusCode;
 use actix_web::http::header::{ContentType, X_CONTENT_TYPE_OPTIONS};
+use troupe_model::filter::FilterError;
 use troupe_server::{Unavailable, WriteError};
 use troupe_state::Refusal;
 
@@ -37,6 +38,12 @@ impl ApiError {
         // The message may quote a user's text, which no browser may take for a page.
         response.insert_header(ContentType::plaintext()).insert_header((X_CONTENT_TYPE_OPTIONS, "nosniff"));
         response.body(self.message)
+    }
+}
+
+impl From<FilterError> for ApiError {
+    fn from(error: FilterError) -> Self {
+        Self::bad_request(error)
     }
 }
 

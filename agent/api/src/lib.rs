@@ -5,7 +5,6 @@
 //! its data.
 
 mod error;
-mod filter;
 mod forward;
 mod origin;
 mod reads;

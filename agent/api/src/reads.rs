@@ -6,11 +6,11 @@ use std::sync::Arc;
 use actix_web::{HttpResponse, HttpResponseBuilder};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::Serialize;
+use troupe_model::filter::Filter;
 use troupe_model::{Duration, Index};
 use troupe_state::{InState, State, Subject, Topic};
 
 use crate::error::{ApiError, Reply};
-use crate::filter::Filter;
 use crate::request::Request;
 
 const USUAL_WAIT: Duration = Duration::minutes(5);

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::rc::Rc;
 
+use unicode_normalization::UnicodeNormalization;
+
 use crate::number::Number;
 
 pub type Entries = BTreeMap<String, Value>;
@@ -231,9 +233,10 @@ convertible! {
     Number: value => Self::Number(value);
     i64: value => Self::Number(Number::Whole(value.into()));
     usize: value => Self::Number(Number::Whole(value as i128));
-    &str: text => Self::String(text.into());
-    String: text => Self::String(text.into());
-    Cow<'_, str>: text => Self::String(text.into());
+    // HCL's strings are in composed form, however the letters were typed.
+    &str: text => Self::String(if text.is_ascii() { text.into() } else { text.nfc().collect::<String>().into() });
+    String: text => text.as_str().into();
+    Cow<'_, str>: text => (*text).into();
     &Value: value => value.clone();
     &serde_json::Value: json => match json {
         serde_json::Value::Null => Self::Null,

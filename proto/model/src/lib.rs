@@ -5,6 +5,7 @@ mod autopilot;
 mod catalog;
 mod deployment;
 mod evaluation;
+pub mod filter;
 mod ids;
 pub mod job;
 pub mod json;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use troupe_model::filter::Filter;
 use troupe_model::{EvalId, EvalStatus, Evaluation};
 use troupe_state::scheduling::SchedulingCommand;
 use troupe_state::{Command, State, Subject};
 
 use crate::error::{ApiError, Reply};
-use crate::filter::Filter;
 use crate::request::Request;
 use crate::router::{Route, delete, get};
 
@@ -94,7 +94,7 @@ async fn remove(mut request: Request) -> Reply {
 
 fn matching<'a>(evals: Vec<&'a Arc<Evaluation>>, filter: &str) -> Result<Vec<&'a Arc<Evaluation>>, ApiError> {
     match Filter::parse(filter)? {
-        Some(filter) => filter.select(evals, |eval| eval).collect(),
+        Some(filter) => Ok(filter.select(evals, |eval| eval).collect::<Result<_, _>>()?),
         None => Ok(evals),
     }
 }

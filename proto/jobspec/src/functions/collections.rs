@@ -47,7 +47,11 @@ pub(super) const FUNCTIONS: &[Function] = &[
         Ok(Value::map(maps.collect::<Result<Vec<_>, _>>()?.into_iter().flat_map(Entries::clone)))
     }),
     Function("range", 1..=3, range),
-    Function("reverse", 1..=1, |call| Ok(Value::list(call.items(0)?.iter().rev()))),
+    // Terraform's takes a list, and Nomad's a string.
+    Function("reverse", 1..=1, |call| match call.items(0) {
+        Ok(items) => Ok(Value::list(items.iter().rev())),
+        Err(_) => super::text::reverse(call),
+    }),
     Function("setintersection", 1..=MANY, |call| {
         let sets = call.lists()?.into_iter().map(BTreeSet::from_iter);
         Ok(Value::set(sets.reduce(|shared, next| &shared & &next).into_iter().flatten().cloned()))

@@ -19,7 +19,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function("replace", 3..=3, |call| replace(&call.text(0)?, &call.text(1)?, &call.text(2)?)),
     Function("split", 2..=2, split),
     Function("strlen", 1..=1, |call| Ok(call.text(0)?.graphemes(true).count().into())),
-    Function("strrev", 1..=1, |call| Ok(call.text(0)?.graphemes(true).rev().collect::<String>().into())),
+    Function("strrev", 1..=1, reverse),
     Function("substr", 3..=3, substr),
     Function("title", 1..=1, title),
     Function("trim", 2..=2, |call| {
@@ -37,6 +37,10 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function("upper", 1..=1, |call| Ok(call.text(0)?.to_uppercase().into())),
 ];
+
+pub(super) fn reverse(call: &Call<'_>) -> Outcome {
+    Ok(call.text(0)?.graphemes(true).rev().collect::<String>().into())
+}
 
 fn formatlist(call: &Call<'_>) -> Outcome {
     let (pattern, args) = (call.text(0)?, &call.args[1..]);

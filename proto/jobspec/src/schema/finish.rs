@@ -69,7 +69,8 @@ pub(super) fn condition(condition: &mut Object) -> Outcome {
 }
 
 pub(super) fn network(network: &mut Object) -> Outcome {
-    let (dynamic, reserved) = take_list(network, "Ports").into_iter().partition(|port| port["Value"] == 0);
+    let ports = [take_list(network, "ReservedPorts"), take_list(network, "Ports")].concat();
+    let (dynamic, reserved) = ports.into_iter().partition(|port| port["Value"] == 0);
     put_list(network, "DynamicPorts", dynamic);
     put_list(network, "ReservedPorts", reserved);
     Ok(())

@@ -193,6 +193,7 @@ pub(super) static NETWORK: Shape = Shape::new(&[
     Field("dns", "DNS", One(&DNS)),
     Field("cni", "CNI", One(&CNI)),
     Field("port", "Ports", Many(&PORT)),
+    Field("reserved_ports", "ReservedPorts", Many(&PORT)),
 ])
 .then(finish::network);
 

@@ -12,8 +12,7 @@ pub fn tidy(text: &str) -> Fallible<String> {
     }
     align(&mut lines, |line| &mut line.assignment);
     align(&mut lines, |line| &mut line.comment);
-    let text = lines.into_iter().map(|line| line.text).collect::<Vec<_>>().join("\n");
-    Ok(if text.is_empty() || text.ends_with('\n') { text } else { text + "\n" })
+    Ok(lines.into_iter().map(|line| line.text).collect::<Vec<_>>().join("\n"))
 }
 
 /// A string or a heredoc is one token.

@@ -1,5 +1,7 @@
 //! HCL2's syntax, with the looser spellings of HCL1 that job files still use: quoted and dotted keys, commas between
 //! attributes, several attributes on one line, and blocks written with `=`.
+//!
+//! The HCL crates refuse the first three, which is why this parser is our own.
 
 mod body;
 mod cursor;

@@ -193,6 +193,6 @@ fn the_standard_layout_is_restored() {
     let untidy = "a{\nb=[ 1,-2 ,f (x) [0] ]# one\n\tlong=a?!b:c -1 # two\n}";
     assert_eq!(
         format("x", untidy).unwrap(),
-        "a {\n  b    = [1, -2, f(x)[0]] # one\n  long = a ? !b : c - 1   # two\n}\n"
+        "a {\n  b    = [1, -2, f(x)[0]] # one\n  long = a ? !b : c - 1   # two\n}"
     );
 }

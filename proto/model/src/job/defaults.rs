@@ -10,6 +10,9 @@ use crate::json::{get, get_mut, is_set, take};
 
 type Object = Map<String, Value>;
 
+/// Stands in for a word that has no default, so that the error lists the words to choose from.
+const REQUIRED: &str = "(not set)";
+
 /// What a job hands down to each of its groups.
 struct Inherited {
     update: Option<Object>,
@@ -88,6 +91,9 @@ fn fill_group(group: &mut Object, job: &Inherited) {
         inherit_block(task, "RestartPolicy", restart.as_ref());
         spell_operators(task);
         blocks(task, "Services").for_each(fill_service);
+        if let Some(lifecycle) = block(task, "Lifecycle") {
+            inherit(lifecycle, "Hook", &REQUIRED.into());
+        }
         if let Some(logs) = block(task, "LogConfig")
             && let Some(Value::Bool(enabled)) = take(logs, "Enabled")
         {
@@ -132,8 +138,9 @@ fn fill_service(service: &mut Object) {
             own.retain(|key, value| key.eq_ignore_ascii_case("Grace") || !is_zero(value));
         }
         inherit_block(check, "CheckRestart", restart.as_ref());
-        if let Some(Value::String(kind)) = get_mut(check, "Type") {
-            kind.make_ascii_lowercase();
+        match get_mut(check, "Type") {
+            Some(Value::String(kind)) => kind.make_ascii_lowercase(),
+            _ => inherit(check, "Type", &REQUIRED.into()),
         }
     }
 }

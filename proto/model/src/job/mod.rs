@@ -12,6 +12,7 @@ mod policy;
 mod read;
 mod schedule;
 mod service;
+mod size;
 mod task;
 #[cfg(test)]
 mod tests;

@@ -4,7 +4,8 @@ use std::cell::RefCell;
 
 use serde_json::Value;
 
-use super::{Job, defaults, unsupported};
+use super::validate::MAX_FINDINGS;
+use super::{Job, defaults, size, unsupported};
 use crate::json::{self, Unknown};
 use crate::{Timestamp, closest};
 
@@ -36,10 +37,16 @@ impl Job {
     /// As much of a submitted job as a `Job` can hold, and a refusal for each setting that was left out.
     pub fn from_json_in_part(mut tree: Value) -> Result<(Job, Vec<String>), JobError> {
         if let Some(job) = tree.as_object_mut() {
+            size::check(job).map_err(|problem| JobError { problems: vec![problem] })?;
             defaults::fill_json(job);
         }
         let refusals = RefCell::new(Vec::new());
-        let read = json::read::<Job>(&tree, &|unknown| refusals.borrow_mut().extend(refusal(&unknown)));
+        let read = json::read::<Job>(&tree, &|unknown| {
+            let mut refusals = refusals.borrow_mut();
+            if refusals.len() < MAX_FINDINGS {
+                refusals.extend(refusal(&unknown));
+            }
+        });
         let mut problems = refusals.into_inner();
         match read {
             Ok(job) => {

@@ -93,7 +93,10 @@ fn what_go_clients_fill_in_by_default_is_accepted() {
 #[test]
 fn each_fault_is_named_with_its_place() {
     let service = |extra: Value| json!([{"Name": "s", "Provider": "nomad", "PortLabel": "htp", "Connect": extra}]);
-    let cases: [(&str, Value, &str); 12] = [
+    let cases = [
+        ("Name", "x".repeat(2000).into(), "Name: it is longer than the limit"),
+        ("group/Tasks", vec![task(); 10_000].into(), "10000 groups, tasks"),
+        ("group/Services", json!([{"Checks": [{}]}]), "Checks[0].Type: \"(not set)\" is not one of"),
         ("Type", "cronjob".into(), "Type: \"cronjob\" is not one of"),
         ("Priority", 500.into(), "priority 500"),
         ("group/Count", (-1).into(), "TaskGroups[\"g\"].Count: invalid value"),
@@ -141,4 +144,11 @@ fn a_diff_names_each_changed_field_and_pairs_blocks_by_name() {
     assert_eq!(changes(&new.diff_from(Some(&old)), ""), expected);
     let kinds = [Some(&old), Some(&Job { version: 7, ..new.clone() }), None].map(|old| new.diff_from(old).change);
     assert_eq!(kinds, [Change::Edited, Change::None, Change::Added]);
+}
+
+#[test]
+fn the_manual_lists_every_feature_that_is_refused() {
+    let manual = include_str!("../../../../docs/compatibility.md");
+    let missing: Vec<_> = Feature::ALL.iter().filter(|feature| !manual.contains(&format!("| {feature} |"))).collect();
+    assert!(missing.is_empty(), "{missing:?}");
 }

@@ -15,6 +15,11 @@ use crate::Duration;
 /// The most allocations that one job may ask for.
 pub const MAX_JOB_COUNT: u64 = 50_000;
 
+/// How many errors, and how many warnings, are worth listing.
+pub(super) const MAX_FINDINGS: usize = 200;
+
+const MAX_CRONS: usize = 64;
+
 /// What validation found. A job with no errors may be stored.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Report {
@@ -49,11 +54,15 @@ impl Findings {
     }
 
     pub(super) fn error(&mut self, message: impl Display) {
-        self.report.errors.push(format!("{}{message}", self.place));
+        if self.report.errors.len() < MAX_FINDINGS {
+            self.report.errors.push(format!("{}{message}", self.place));
+        }
     }
 
     fn warn(&mut self, message: impl Display) {
-        self.report.warnings.push(format!("{}{message}", self.place));
+        if self.report.warnings.len() < MAX_FINDINGS {
+            self.report.warnings.push(format!("{}{message}", self.place));
+        }
     }
 
     fn require(&mut self, holds: bool, message: impl Display) {
@@ -83,6 +92,9 @@ fn check_job(job: &Job, found: &mut Findings) {
     found.require((1..=100).contains(&job.priority), format_args!("priority {} is not from 1 to 100", job.priority));
     found.require(!job.datacenters.contains(&String::new()), "a datacenter's name is empty");
     found.require(!job.dispatched, "Dispatched is set: only dispatching a parameterized job may do that");
+    if job.all_at_once {
+        found.warn("all_at_once has no effect: what fits is placed, and the rest waits for room");
+    }
     placement::check(job.kind, &job.constraints, &job.affinities, &job.spreads, found);
 
     if let Some(periodic) = &job.periodic {
@@ -106,7 +118,9 @@ fn check_job(job: &Job, found: &mut Findings) {
 fn check_periodic(periodic: &Periodic, found: &mut Findings) {
     found.require(periodic.cron.is_empty() || periodic.crons.is_empty(), "set only one of cron and crons");
     found.require(periodic.schedules().next().is_some() || !periodic.enabled, "crons is required");
-    if let Err(error) = Schedule::new(periodic) {
+    if periodic.crons.len() > MAX_CRONS {
+        found.error(format_args!("crons may have at most {MAX_CRONS} expressions"));
+    } else if let Err(error) = Schedule::new(periodic) {
         found.error(error);
     }
 }

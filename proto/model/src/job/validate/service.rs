@@ -1,5 +1,5 @@
 use super::Findings;
-use crate::job::{AddressMode, Check, CheckKind, OnUpdate, Service, Task, TaskGroup};
+use crate::job::{AddressMode, Check, CheckKind, OnUpdate, Provider, Service, Task, TaskGroup};
 use crate::{Duration, closest};
 
 /// Checks the services of a task, or with none those of the group.
@@ -26,6 +26,9 @@ fn check_service(group: &TaskGroup, service: &Service, found: &mut Findings) {
         check_port(group, &service.port, found);
     }
     check_task_name(group, &service.task, found);
+    if service.provider == Provider::Nomad && !(service.meta.is_empty() && service.canary_meta.is_empty()) {
+        found.warn("meta stays in the job: the built-in catalog lists only tags");
+    }
     for check in &service.checks {
         found.within("check", &check.name, |found| check_check(group, service, check, found));
     }

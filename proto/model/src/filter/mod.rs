@@ -6,7 +6,13 @@ use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::error::ApiError;
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum FilterError {
+    #[error("failed to read filter expression: {0}")]
+    Syntax(String),
+    #[error("failed to apply filter expression: {0}")]
+    Misfit(String),
+}
 
 #[derive(Debug)]
 pub enum Filter {
@@ -43,9 +49,9 @@ struct Scope<'a> {
 
 impl Filter {
     /// `None` for empty text.
-    pub fn parse(text: &str) -> Result<Option<Self>, ApiError> {
+    pub fn parse(text: &str) -> Result<Option<Self>, FilterError> {
         let parsed = (!text.trim().is_empty()).then(|| parse::filter(text)).transpose();
-        parsed.map_err(|why| ApiError::bad_request(format!("failed to read filter expression: {why}")))
+        parsed.map_err(FilterError::Syntax)
     }
 
     /// The rows whose `record` it admits.
@@ -53,15 +59,15 @@ impl Filter {
         &self,
         rows: Vec<R>,
         record: impl Fn(R) -> V,
-    ) -> impl Iterator<Item = Result<R, ApiError>> {
+    ) -> impl Iterator<Item = Result<R, FilterError>> {
         rows.into_iter()
             .filter_map(move |row| self.admits(&record(row.clone())).map(|is| is.then_some(row)).transpose())
     }
 
-    fn admits(&self, record: &impl Serialize) -> Result<bool, ApiError> {
-        let record = serde_json::to_value(record).map_err(ApiError::internal)?;
+    fn admits(&self, record: &impl Serialize) -> Result<bool, FilterError> {
+        let record = serde_json::to_value(record).map_err(|why| FilterError::Misfit(why.to_string()))?;
         let verdict = self.holds(&Scope { record: &record, bound: Vec::new() });
-        verdict.map_err(|why| ApiError::bad_request(format!("failed to apply filter expression: {why}")))
+        verdict.map_err(FilterError::Misfit)
     }
 
     fn holds(&self, scope: &Scope<'_>) -> Result<bool, String> {
