@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -16,7 +17,8 @@ use troupe_model::{
     AllocReport, Allocation, Capacity, ClientStatus, DEFAULT_NODE_POOL, DriverInfo, Health, Id, NodeId, NodeInfo,
     NodeNetwork, NodeSecret,
 };
-use troupe_transport::{Dialer, Tcp, frames};
+use troupe_transport::tls::{Credentials, Pems, Policy};
+use troupe_transport::{Dialer, Network, Tcp, frames};
 use troupe_wire::Purpose;
 use troupe_wire::link::{ToClient, ToServer};
 
@@ -53,6 +55,15 @@ pub struct Simulate {
     /// Report allocations as running and healthy. Otherwise they stay pending
     #[arg(long)]
     run_allocs: bool,
+    /// For servers that ask for TLS: the authority's certificate
+    #[arg(long, value_name = "FILE", requires_all = ["client_cert", "client_key"])]
+    ca_cert: Option<PathBuf>,
+    /// A client agent's certificate
+    #[arg(long, value_name = "FILE", requires = "ca_cert")]
+    client_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE", requires = "ca_cert")]
+    client_key: Option<PathBuf>,
 }
 
 impl Simulate {
@@ -65,7 +76,7 @@ impl Simulate {
         );
         setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
         let fleet = Fleet {
-            dialer: Dialer { network: Arc::new(Tcp), region: self.region.clone() },
+            dialer: Dialer { network: self.network()?, region: self.region.clone() },
             joining: Semaphore::new(JOINING_AT_ONCE),
             settings: self,
         };
@@ -74,6 +85,16 @@ impl Simulate {
             println!("Simulating {} nodes until interrupted", nodes.len());
             nodes.next().await.expect("there is at least one node")
         })
+    }
+
+    fn network(&self) -> anyhow::Result<Arc<dyn Network>> {
+        let (Some(authorities), Some(chain), Some(key)) = (&self.ca_cert, &self.client_cert, &self.client_key) else {
+            return Ok(Arc::new(Tcp));
+        };
+        let read = |file: &PathBuf| std::fs::read(file).with_context(|| format!("cannot read {}", file.display()));
+        let pems = Pems { authorities: read(authorities)?, chain: read(chain)?, key: read(key)? };
+        let policy = Policy { region: self.region.clone(), verify_api_callers: false, allow_tls12: false };
+        Ok(Credentials::new(policy, &pems)?.over(Tcp))
     }
 
     fn describe(&self, number: u32) -> NodeInfo {

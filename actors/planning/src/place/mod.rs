@@ -166,7 +166,9 @@ impl<'a> Placer<'a> {
         });
         let (mut placement, mut set_aside) = (None, Vec::new());
         while let Some(Reverse((cost, slot))) = placement.is_none().then(|| evictions.pop()).flatten() {
-            if self.objection(slot, wish, site).is_some() {
+            if self.layout.is_host_taken(slot, &site.presence) {
+                continue;
+            } else if self.objection(slot, wish, site).is_some() {
                 set_aside.push(Reverse((cost, slot)));
             } else if let Some(victims) = self.victims(slot, site) {
                 evictions.push(Reverse((preempt::cost(&victims), slot)));
