@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{DecodeError, Reader, Stored, Writer};
+use super::{DecodeError, LARGEST_IN_A_BYTE, Reader, Stored, Writer};
 
 macro_rules! primitives {
     ($($kind:ty),*) => {$(
@@ -22,7 +22,35 @@ macro_rules! primitives {
 }
 
 // There is no `u8`, so that `Vec<u8>` can be copied in one piece.
-primitives!((), bool, u16, u32, u64, usize, i16, i32, i64, f64, [u8; 12], [u8; 16], [u8; 32], IpAddr, SocketAddr);
+primitives!((), bool, i16, i32, i64, f64, [u8; 12], [u8; 16], [u8; 32], IpAddr, SocketAddr);
+
+/// Most of what is written is field numbers and short lengths, so those take a short cut to the same byte.
+macro_rules! counts {
+    ($($kind:ty),*) => {$(
+        impl Stored for $kind {
+            #[inline]
+            fn write(&self, out: &mut Writer) {
+                match u8::try_from(*self) {
+                    Ok(byte @ ..=LARGEST_IN_A_BYTE) => out.bytes.push(byte),
+                    _ => out.primitive(self),
+                }
+            }
+
+            #[inline]
+            fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError> {
+                match *input.bytes {
+                    [byte @ ..=LARGEST_IN_A_BYTE, ref rest @ ..] => {
+                        input.bytes = rest;
+                        Ok(byte.into())
+                    }
+                    _ => input.primitive(),
+                }
+            }
+        }
+    )*};
+}
+
+counts!(u16, u32, u64, usize);
 
 macro_rules! borrowed {
     ($($kind:ty: $view:ty),*) => {$(

@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 /// Deeper input is refused, because reading it would overflow the stack.
 const MAX_DEPTH: u32 = 200;
+/// bincode writes a number up to this as the one byte.
+const LARGEST_IN_A_BYTE: u8 = 250;
 
 /// A value that can be stored and sent. Implement it with [`stored!`](crate::stored!).
 pub trait Stored: Sized {
@@ -63,13 +65,17 @@ impl Writer {
         let slot = self.bytes.len();
         self.bytes.push(0);
         value(self);
+        match u8::try_from(self.bytes.len() - slot - 1) {
+            Ok(length @ ..=LARGEST_IN_A_BYTE) => self.bytes[slot] = length,
+            _ => self.insert_long_length(slot),
+        }
+    }
+
+    fn insert_long_length(&mut self, slot: usize) {
         let mut length = [0; 9];
         let used = bincode::encode_into_slice(self.bytes.len() - slot - 1, &mut length, bincode::config::standard())
             .expect("a length fits in nine bytes");
-        match used {
-            1 => self.bytes[slot] = length[0],
-            _ => drop(self.bytes.splice(slot..=slot, length[..used].iter().copied())),
-        }
+        self.bytes.splice(slot..=slot, length[..used].iter().copied());
     }
 
     /// Ends a run of fields.
@@ -131,11 +137,14 @@ impl<'a> Reader<'a> {
         Ok((u32::read(self)?, self.contents()?))
     }
 
+    #[inline]
     fn contents(&mut self) -> Result<Reader<'_>, DecodeError> {
         if self.depth == MAX_DEPTH {
             return Err(DecodeError::TooDeep);
         }
-        Ok(Reader { bytes: self.primitive()?, depth: self.depth + 1, shared: self.shared })
+        let length = usize::read(self)?;
+        let bytes = self.bytes.split_off(..length).ok_or(DecodeError::Truncated)?;
+        Ok(Reader { bytes, depth: self.depth + 1, shared: self.shared })
     }
 
     /// Only for types that borrow or have a fixed size: bincode would allocate whatever a length asks for.

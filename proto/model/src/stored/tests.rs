@@ -66,3 +66,13 @@ fn huge_lengths_deep_nesting_and_cut_data_are_errors() {
     let whole = New { name: "name".into(), ports: vec![1, 2] }.to_bytes();
     assert!((0..whole.len()).all(|length| New::from_bytes(&whole[..length]).is_err()));
 }
+
+#[test]
+fn small_numbers_have_the_bytes_that_bincode_gives_them() {
+    for number in 0..1000_u64 {
+        let mut theirs = Writer::default();
+        theirs.primitive(number);
+        assert_eq!(number.to_bytes(), theirs.bytes);
+        assert_eq!(u64::from_bytes(&theirs.bytes).unwrap(), number);
+    }
+}
