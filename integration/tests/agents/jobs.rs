@@ -36,7 +36,7 @@ fn a_job_is_planned_run_scaled_reverted_stopped_and_forgotten() {
     assert_eq!(agent.say(&["job", "inspect", "-t", "{{.Version}} {{(index .TaskGroups 0).Count}}", "we"]), "2 2\n");
 
     agent.say(&["job", "revert", "web", "first"]);
-    agent.say(&["job", "stop", "web"]);
+    agent.say(&["job", "stop", "-namespace", "*", "web"]);
     agent.say(&["job", "start", "web"]);
     assert_eq!(agent.say(&["job", "inspect", "-hcl", "web"]).trim_end(), service("old", 1));
     agent.say(&["job", "stop", "-purge", "web"]);

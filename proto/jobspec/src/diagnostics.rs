@@ -34,7 +34,8 @@ pub struct Source<'a> {
 impl<'a> Source<'a> {
     pub fn new(name: &'a str, text: &'a str) -> Self {
         let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let text = if text.contains("\r\n") { text.replace("\r\n", "\n").into() } else { text.into() };
+        let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
+        let text = if text.contains(line_end) { text.replace(line_end, "\n").into() } else { text.into() };
         Self { name: name.into(), text }
     }
 

@@ -50,10 +50,11 @@ pub fn parse(name: &str, source: &str, options: &Options) -> Result<Json, Diagno
     JobFile::read(name, source, options).map(|file| file.job)
 }
 
-/// Gives a job or variable file the standard layout.
-pub fn format(name: &str, source: &str) -> Result<String, Diagnostics> {
-    let source = Source::new(name, source);
+/// Gives a job or variable file the standard layout. One with CRLF line ends keeps them.
+pub fn format(name: &str, text: &str) -> Result<String, Diagnostics> {
+    let source = Source::new(name, text);
     let tidied = syntax::parse_file(&source.text).and_then(|_| syntax::tidy(&source.text));
+    let tidied = tidied.map(|tidied| if text.contains("\r\n") { tidied.replace('\n', "\r\n") } else { tidied });
     tidied.map_err(|problem| Diagnostics::of(&source, &problem))
 }
 

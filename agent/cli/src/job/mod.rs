@@ -127,21 +127,25 @@ impl Shortcut {
 
 /// The job with this ID, or else the only one whose ID begins with it.
 pub fn find(api: &Api, prefix: &str) -> Result<Value> {
-    let read = |id: &str| api.at(format_args!("/v1/job/{}", escape(id))).get_if_found().context("Error querying job");
-    if let Some(job) = read(prefix)? {
+    let exact = api.at(format_args!("/v1/job/{}", escape(prefix))).get_if_found();
+    if let Some(job) = exact.context("Error querying job")? {
         return Ok(job);
     }
     let missing = || format!("No job(s) with prefix or ID {prefix:?} found");
-    match api.at("/v1/jobs").with("prefix", prefix).get()?.items() {
+    // Under `-namespace=*`, even a whole ID is found only here.
+    let found = api.at("/v1/jobs").with("prefix", prefix).get()?;
+    let exact: Vec<_> = found.items().iter().filter(|job| job["ID"] == prefix).cloned().collect();
+    match if exact.is_empty() { found.items() } else { &exact } {
         [] => bail!(missing()),
-        [only] => read(&only.text("ID"))?.with_context(missing),
+        [only] => api.at(path(only, "")).get_if_found()?.with_context(missing),
         several => bail!("Prefix {prefix:?} matched multiple jobs\n\n{}", status::table(several)),
     }
 }
 
-/// The path of something that belongs to a job, such as `/versions`.
+/// The path of something that belongs to a job, such as `/versions`, in the job's own namespace.
 pub fn path(job: &Value, part: &str) -> String {
-    format!("/v1/job/{}{part}", escape(&job.text("ID")))
+    let namespace = job["Namespace"].as_str().map(|name| format!("?namespace={}", escape(name)));
+    format!("/v1/job/{}{part}{}", escape(&job.text("ID")), namespace.unwrap_or_default())
 }
 
 fn warn(reply: &Value) {

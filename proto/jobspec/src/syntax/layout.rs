@@ -40,7 +40,7 @@ fn lines_of_tokens(text: &str) -> Fallible<Vec<Vec<&str>>> {
         } else if cursor.word().is_none() {
             cursor.at += LONG_MARKS.iter().find(|mark| rest.starts_with(**mark)).map_or(next.len_utf8(), |it| it.len());
         }
-        line.push(text[start..cursor.at].trim_end());
+        line.push(&text[start..cursor.at]);
     }
     lines.push(line);
     Ok(lines)

@@ -83,7 +83,8 @@ fn how_a_file_was_saved_makes_no_difference() {
         parse("web.hcl", source, &Options { variables: variables.into(), ..Options::default() }).unwrap()
     };
     let variables = "ports = {\n  é = 1\n}\n";
-    let saved: [fn(&str) -> String; 4] = [
+    let saved: [fn(&str) -> String; 5] = [
+        |text| text.replace('\n', "\r"),
         |text| format!("\u{feff}{text}"),
         |text| text.replace('\n', "\r\n"),
         |text| text.trim_end().to_owned(),
@@ -189,7 +190,9 @@ fn files_are_out_of_reach_unless_a_folder_is_given() {
 
 #[test]
 fn the_standard_layout_is_restored() {
-    assert_eq!(format("web.hcl", WEB).unwrap(), WEB);
+    for tidy in [WEB, &WEB.replace('\n', "\r\n")] {
+        assert_eq!(format("web.hcl", tidy).unwrap(), tidy);
+    }
     let untidy = "a{\nb=[ 1,-2 ,f (x) [0] ]# one\n\tlong=a?!b:c -1 # two\n}";
     assert_eq!(
         format("x", untidy).unwrap(),
