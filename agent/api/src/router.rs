@@ -1,7 +1,7 @@
 //! The table of routes, and finding a request's.
 //!
 //! A job's id may hold slashes, so a path cannot be split into segments. A pattern has at most one `*`, and of the
-//! patterns that fit, the one with the most fixed text wins.
+//! patterns that fit, the one with the longest beginning wins, and then the one with the longest end.
 
 use std::sync::LazyLock;
 
@@ -85,8 +85,8 @@ impl Route {
         }
     }
 
-    fn weight(&self) -> usize {
-        self.before.len() + self.after.map_or(0, str::len)
+    fn weight(&self) -> (usize, usize) {
+        (self.before.len(), self.after.map_or(0, str::len))
     }
 }
 
@@ -111,12 +111,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_pattern_with_the_most_fixed_text_wins() {
+    fn the_most_specific_pattern_wins() {
         let found = |method, path| find(&method, path).map(|(route, name)| (route.after, name)).map_err(|it| it.status);
         assert_eq!(found(Method::GET, "/v1/job/a/b"), Ok((Some(""), "a/b")));
         assert_eq!(found(Method::GET, "/v1/job/a/b/summary"), Ok((Some("/summary"), "a/b")));
         assert_eq!(found(Method::GET, "/v1/job/summary"), Ok((Some(""), "summary")));
         assert_eq!(found(Method::DELETE, "/v1/job/a/summary"), Err(StatusCode::METHOD_NOT_ALLOWED));
+        assert_eq!(found(Method::GET, "/v1/node/pool/allocations"), Ok((Some(""), "allocations")));
         assert_eq!(found(Method::GET, "/v1/job/"), Err(StatusCode::NOT_FOUND));
     }
 }
