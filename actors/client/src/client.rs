@@ -9,7 +9,7 @@ use troupe_supervision::{Address, ContextExt, Scope, Spec, Starting};
 use troupe_wire::link::Assignments;
 
 use crate::node::{Crew, Node};
-use crate::progress::{Progress, Stage};
+use crate::progress::Stage;
 use crate::slot::Slot;
 use crate::{alloc, fingerprint, gc, journal, room, sources, uplink};
 
@@ -64,10 +64,9 @@ impl ClientActor {
             Some(slot) => slot,
             None if alloc.client_status.has_ended() || self.is_closing || !self.seen.insert(alloc.id) => return,
             None => {
-                let progress = Progress::new(&alloc, self.scope.now().into());
-                let slot = Slot::new(alloc.clone(), progress, self.node.unsaved.clone());
+                let slot = Slot::assigned(alloc, self.scope.now().into(), self.node.unsaved.clone());
                 self.node.slots.lock().insert(slot.id, slot.clone());
-                slot
+                return self.tend(slot, ctx);
             }
         };
         slot.update(|state| {
@@ -97,7 +96,7 @@ impl ClientActor {
             let states: Vec<_> = self.tended.values().map(|slot| slot.read()).collect();
             room::admissible(&states.iter().map(|state| &**state).collect::<Vec<_>>(), &self.node.description())
         };
-        admitted.iter().for_each(|id| self.tended[id].update(|state| state.progress.stage = Stage::Admitted));
+        admitted.iter().for_each(|id| self.tended[id].advance(Stage::Admitted));
     }
 }
 

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::sync::{oneshot, watch};
+use tokio::time::timeout;
 use troupe_drivers::{DriverError, Usage, Visit, parse_signal};
 use troupe_model::{AllocId, Allocation, NodeId, NodeInfo, TaskEventKind, Timestamp};
 use troupe_supervision::{Address, Child, Scope, Spec};
@@ -21,6 +23,9 @@ use crate::node::Node;
 use crate::progress::{Restart, RestartKind, Stage, Step};
 use crate::slot::Slot;
 use crate::{CheckResult, DynamicMeta, HostUsage, Seams, Settings, task};
+
+/// How long a reader of logs waits for a new allocation to get its folder.
+const FOLDER_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -245,7 +250,9 @@ impl Client {
 
     /// Reads `stdout` or `stderr` of a task from its oldest file on.
     pub async fn logs(&self, id: AllocId, task: &str, stream: &str) -> Result<LogReader, ClientError> {
-        self.slot(id, Some(task))?.until(|state| state.progress.stage >= Stage::Housed).await;
+        let slot = self.slot(id, Some(task))?;
+        let housed = slot.until(|state| state.progress.stage >= Stage::Housed);
+        timeout(FOLDER_PATIENCE, housed).await.map_err(|_| ClientError::NotRunning(task.to_owned()))?;
         Ok(self.files(id)?.logs(task, stream)?)
     }
 

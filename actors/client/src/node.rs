@@ -59,7 +59,8 @@ pub struct Node {
 impl Node {
     pub fn new(settings: watch::Receiver<Settings>, seams: Seams, records: Records) -> Self {
         let unsaved: Arc<Backlog<()>> = Arc::default();
-        let slots = records.allocs.into_iter().map(|(alloc, progress)| Slot::new(alloc, progress, unsaved.clone()));
+        let slots =
+            records.allocs.into_iter().map(|(alloc, progress)| Slot::restored(alloc, progress, unsaved.clone()));
         Self {
             identity: records.identity,
             settings,

@@ -8,11 +8,11 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use troupe_drivers::RunSpec;
 use troupe_model::job::{Task, TaskGroup};
-use troupe_model::{AllocId, Allocation};
+use troupe_model::{AllocId, Allocation, Timestamp};
 
 use crate::check::Results;
 use crate::journal::Backlog;
-use crate::progress::{Progress, TaskProgress};
+use crate::progress::{Progress, Stage, TaskProgress};
 
 /// How long a stop waits for the servers to take its services off their list.
 const UNLISTING_PATIENCE: Duration = Duration::from_secs(5);
@@ -67,7 +67,15 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub fn new(alloc: Arc<Allocation>, progress: Progress, unsaved: Arc<Backlog<()>>) -> Arc<Self> {
+    /// For an allocation that the servers have just assigned. It is saved at its first update.
+    pub fn assigned(alloc: Arc<Allocation>, now: Timestamp, unsaved: Arc<Backlog<()>>) -> Arc<Self> {
+        let progress = Progress { dismissed: !alloc.is_live(), ..Progress::new(&alloc, now) };
+        let slot = Self::restored(alloc, progress, unsaved);
+        slot.state.send_modify(|state| state.is_confirmed = true);
+        slot
+    }
+
+    pub fn restored(alloc: Arc<Allocation>, progress: Progress, unsaved: Arc<Backlog<()>>) -> Arc<Self> {
         let id = alloc.id;
         let state = State { alloc, progress, is_confirmed: false, is_forgotten: false, is_removed: false, version: 0 };
         let (marks, checks, runs) = Default::default();
@@ -97,6 +105,11 @@ impl Slot {
         let (version, result) = result.expect("the closure has run");
         self.unsaved.put(self, version, ());
         result
+    }
+
+    /// For a step on the way to a launch. It can be taken again, so it is saved with the launch and costs no write.
+    pub fn advance(&self, stage: Stage) {
+        self.state.send_modify(|state| state.progress.stage = stage);
     }
 
     pub fn update_task<T>(self: &Arc<Self>, name: &str, change: impl FnOnce(&mut TaskProgress) -> T) -> T {

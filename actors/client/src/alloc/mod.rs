@@ -16,7 +16,7 @@ use self::lifecycle::StopCause;
 use crate::check::{self, Checks, Declared};
 use crate::env::Env;
 use crate::node::Crew;
-use crate::progress::{Interrupt, Stage, Step};
+use crate::progress::{Interrupt, Stage, Step, TaskProgress};
 use crate::slot::State;
 use crate::{services, task};
 
@@ -44,17 +44,15 @@ pub async fn run(crew: Crew) -> Result<(), Infallible> {
 async fn move_in(crew: &Crew) -> bool {
     crew.slot.until(|state| state.progress.stage >= Stage::Admitted).await;
     let id = crew.slot.id;
-    let made = crew.in_folders(move |folders| folders.make(id)).await;
-    if made.is_ok() {
-        inherit::data(crew).await;
+    if let Err(why) = crew.in_folders(move |folders| folders.make(id)).await {
+        let message = format!("Cannot make the allocation's folder: {why}");
+        let fail = |task: &mut TaskProgress| task.fail(TaskEventKind::SetupFailure, crew.now(), &message);
+        crew.slot.update(|state| state.progress.tasks.values_mut().for_each(fail));
+        return false;
     }
-    crew.slot.update(|state| match &made {
-        Ok(()) => state.progress.stage = Stage::Housed,
-        Err(why) => state.progress.tasks.values_mut().for_each(|task| {
-            task.fail(TaskEventKind::SetupFailure, crew.now(), format!("Cannot make the allocation's folder: {why}"));
-        }),
-    });
-    made.is_ok()
+    inherit::data(crew).await;
+    crew.slot.advance(Stage::Housed);
+    true
 }
 
 /// Carries out `disconnect.stop_on_client_after`.

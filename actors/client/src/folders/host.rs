@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::{Mode, OFlags};
@@ -24,6 +24,7 @@ pub struct HostFolders {
     root: PathBuf,
     /// Numbers the drafts of files.
     drafts: AtomicU64,
+    has_noswap: AtomicBool,
 }
 
 impl HostFolders {
@@ -31,7 +32,7 @@ impl HostFolders {
     pub fn new(root: PathBuf) -> io::Result<Self> {
         let made = fs::DirBuilder::new().recursive(true).mode(0o711).create(&root);
         made.map_err(|why| io::Error::new(why.kind(), format!("cannot make {}: {why}", root.display())))?;
-        Ok(Self { root, drafts: AtomicU64::new(0) })
+        Ok(Self { root, drafts: AtomicU64::new(0), has_noswap: AtomicBool::new(true) })
     }
 
     pub(super) fn open(&self, alloc: AllocId) -> io::Result<Dir> {
@@ -80,7 +81,10 @@ impl Folders for HostFolders {
             rustix::mount::mount("tmpfs", format!("/proc/self/fd/{}", secrets.as_raw_fd()), "tmpfs", flags, &*options)
         };
         // `noswap` came with Linux 6.4. An agent that may not mount keeps secrets in a plain folder.
-        match mount(",noswap").or_else(|_| mount("")) {
+        let mounted = if self.has_noswap.load(Ordering::Relaxed) { mount(",noswap") } else { Err(Errno::INVAL) };
+        // A kernel that lacks it complains in its log, so it is asked only once.
+        self.has_noswap.store(mounted != Err(Errno::INVAL), Ordering::Relaxed);
+        match mounted.or_else(|_| mount("")) {
             Err(Errno::PERM | Errno::ACCESS) => Ok(()),
             other => Ok(other?),
         }
