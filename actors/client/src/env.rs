@@ -42,7 +42,13 @@ impl Env {
         };
         env.variables.retain(|name, _| !is_the_agents(name));
         env.variables.entry("PATH".to_owned()).or_insert_with(|| USUAL_PATH.to_owned());
+        if layout.own_env {
+            env.variables.clear();
+        }
         env.describe(alloc);
+        for (label, inside) in task.port_map() {
+            env.set(&format!("NOMAD_PORT_{label}"), inside);
+        }
 
         let seen = |path: &Path| layout.as_seen(path).display().to_string();
         env.set("NOMAD_ALLOC_DIR", seen(Path::new(folders::SHARED)));
@@ -148,7 +154,7 @@ impl Env {
 
     /// In a driver's config, `$${` stands for a plain `${`.
     pub fn fill_config(&self, config: &BTreeMap<String, Value>) -> BTreeMap<String, Value> {
-        config.iter().map(|(key, value)| (key.clone(), self.fill_value(value))).collect()
+        config.iter().map(|(key, value)| (self.fill(key), self.fill_value(value))).collect()
     }
 
     fn fill_value(&self, value: &Value) -> Value {
@@ -181,7 +187,7 @@ mod tests {
             vec![AllocatedPort { label: "admin-ui".into(), value: 80, to: 8080, host_ip: "::1".parse().unwrap() }];
         let node = NodeInfo { meta: [("a-b".into(), "${NOMAD_DC}".into())].into(), ..NodeInfo::default() };
         let task = Task { env: [("CONF".into(), "${NOMAD_TASK_DIR}/conf".into())].into(), ..Task::default() };
-        let layout = Layout { root: "/data/id".into(), task: "web".into(), own_root: false };
+        let layout = Layout { root: "/data/id".into(), task: "web".into(), own_root: false, own_env: false };
         let env = Env::of_task(&alloc, &task, &layout, Arc::new(node), &Settings::default());
         for (written, filled) in [
             ("${NOMAD_ALLOC_NAME} in ${node.region}", "job.g[0] in global"),

@@ -1,21 +1,29 @@
 //! The `fingerprint` actor: keeps the node's description up to date.
 
-use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use troupe_drivers::Driver;
-use troupe_model::DriverInfo;
-use troupe_supervision::Scope;
+use tokio::sync::Notify;
+use troupe_drivers::{Custodian, Driver};
+use troupe_model::{AllocId, DriverInfo};
+use troupe_supervision::{Scope, Spec};
 
 use crate::node::Node;
+use crate::progress::Stage;
 
 /// How often to look for a driver that has come or gone, or an address that has changed.
 const EVERY: Duration = Duration::from_secs(30);
 
 pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
     let (mut changes, mut meta) = (node.settings.clone(), node.meta.subscribe());
+    let watcher = Arc::new(Watcher { node: node.clone(), news: Notify::new() });
+    for driver in node.seams.drivers.iter().filter(|driver| driver.upkeep(&*watcher).is_some()) {
+        let (driver, watcher) = (driver.clone(), watcher.clone());
+        let spec = Spec::named("driver", driver.traits().name).contained();
+        scope.run(spec, move |_| look_after(driver.clone(), watcher.clone()));
+    }
     loop {
         let (settings, machine) = (changes.borrow_and_update().clone(), node.seams.machine.clone());
         meta.mark_unchanged();
@@ -45,9 +53,32 @@ pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
             biased;
             Ok(()) = changes.changed() => {}
             Ok(()) = meta.changed() => {}
+            () = watcher.news.notified() => {}
             () = tokio::time::sleep(EVERY) => {}
         }
     }
+}
+
+struct Watcher {
+    node: Arc<Node>,
+    news: Notify,
+}
+
+impl Custodian for Watcher {
+    fn is_live(&self, alloc: AllocId) -> bool {
+        self.node.slot(alloc).is_some_and(|slot| slot.read().progress.stage != Stage::Ended)
+    }
+
+    fn reexamine(&self) {
+        self.news.notify_one();
+    }
+}
+
+async fn look_after(driver: Arc<dyn Driver>, watcher: Arc<Watcher>) -> Result<(), Infallible> {
+    if let Some(upkeep) = driver.upkeep(&*watcher) {
+        upkeep.await;
+    }
+    Ok(())
 }
 
 async fn examine(driver: &dyn Driver) -> DriverInfo {
@@ -56,7 +87,11 @@ async fn examine(driver: &dyn Driver) -> DriverInfo {
             detected: true,
             healthy: true,
             health_description: "Healthy".to_owned(),
-            attributes: BTreeMap::from([(format!("driver.{}", driver.traits().name), "1".to_owned())]),
+            attributes: driver
+                .attributes()
+                .into_iter()
+                .chain([(format!("driver.{}", driver.traits().name), "1".to_owned())])
+                .collect(),
         },
         Err(why) => DriverInfo { health_description: why.to_string(), ..DriverInfo::default() },
     }

@@ -40,7 +40,7 @@ pub struct Exec {
 }
 
 impl Launcher for Exec {
-    const TRAITS: Traits = Traits { name: "exec", own_root: true, stop_signal: Signal::SIGINT };
+    const TRAITS: Traits = Traits { name: "exec", own_root: true, own_env: false, stop_signal: Signal::SIGINT };
 
     fn health(&self) -> Result<(), DriverError> {
         let lack = if !rustix::process::geteuid().is_root() {

@@ -10,6 +10,7 @@ mod process;
 mod raw_exec;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::pin::Pin;
 
@@ -17,11 +18,12 @@ use futures_util::Sink;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
 pub use nix::sys::signal::Signal;
-use troupe_model::{Timestamp, Value};
+use troupe_model::{AllocId, AllocatedPort, Timestamp, Value};
 pub use troupe_wire::keeper::{DeniedIds, End, Exit, Input, Limits, Logs, Mount, Output, RunId, Usage};
 
 pub use crate::context::Context;
 pub use crate::exec::Exec;
+pub use crate::keeper::logs::Rotation;
 pub use crate::link::KeeperLink;
 pub use crate::process::ProcessDriver;
 pub use crate::raw_exec::RawExec;
@@ -55,6 +57,61 @@ pub trait Driver: Send + Sync {
 
     /// Runs `command` as the running task would: with its user, environment, files and limits.
     fn visit<'a>(&'a self, spec: &'a RunSpec, command: Vec<String>, terminal: bool) -> Answer<'a, Visit>;
+
+    /// What the last look at its health found out, as attributes of the node.
+    fn attributes(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// The driver's own work, if it has any. The client runs it as an actor.
+    fn upkeep<'a>(&'a self, _client: &'a dyn Custodian) -> Option<BoxFuture<'a, ()>> {
+        None
+    }
+
+    /// Fetches what a run needs, and `tell`s the user of long waits. Unlike a start it may be given up at any point,
+    /// and [`DriverError::Unreachable`] counts as a failed run.
+    fn prepare<'a>(&'a self, _spec: &'a RunSpec, _tell: &'a (dyn Fn(String) + Sync)) -> Answer<'a, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Asks a run that has no `kill_signal` to end.
+    fn interrupt(&self, run: RunId) -> Answer<'_, ()> {
+        self.signal(run, self.traits().stop_signal)
+    }
+
+    /// Makes or finds an allocation's network namespace, if this driver's tasks can join only one of its own making.
+    fn hold_network<'a>(&'a self, _alloc: AllocId, _hostname: Option<&'a str>) -> Answer<'a, Option<PathBuf>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    /// Undoes [`hold_network`](Self::hold_network). It is no error if nothing is held.
+    fn release_network(&self, _alloc: AllocId) -> Answer<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Where a run is reached in a network of the driver's own.
+    fn address(&self, _run: RunId) -> Answer<'_, Option<Address>> {
+        Box::pin(async { Ok(None) })
+    }
+}
+
+/// The client, as a driver's upkeep sees it.
+pub trait Custodian: Sync {
+    /// Whether an allocation is on this node and has not ended.
+    fn is_live(&self, alloc: AllocId) -> bool;
+
+    /// Has the driver's health and attributes read again.
+    fn reexamine(&self);
+}
+
+/// A run's place in a network of its driver's.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Address {
+    pub ip: IpAddr,
+    /// The ports inside, by label.
+    pub ports: BTreeMap<String, u16>,
+    /// Whether a service that names no `address_mode` is listed at this address.
+    pub advertised: bool,
 }
 
 /// What the client must know about a driver to prepare its tasks.
@@ -63,6 +120,8 @@ pub struct Traits {
     pub name: &'static str,
     /// Whether a task sees its folders as `/alloc`, `/local` and `/secrets`, and not by the host's paths.
     pub own_root: bool,
+    /// Whether a task's environment begins with its image's, and not with the agent's.
+    pub own_env: bool,
     /// For tasks that have no `kill_signal`.
     pub stop_signal: Signal,
 }
@@ -81,6 +140,13 @@ pub struct RunSpec {
     pub logs: Option<Logs>,
     pub limits: Limits,
     pub volumes: Vec<Mount>,
+    /// The allocation's network namespace, unless it uses the host's.
+    pub network: Option<PathBuf>,
+    pub hostname: Option<String>,
+    pub ports: Vec<AllocatedPort>,
+    pub mhz_per_core: u64,
+    /// Whose run it is, by the keys of Nomad's container labels: `job_name`, `task_name` and so on.
+    pub origin: BTreeMap<&'static str, String>,
 }
 
 /// A program that runs beside a task. Dropping both halves kills it with its children.

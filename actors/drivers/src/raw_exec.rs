@@ -16,7 +16,7 @@ pub struct RawExec {
 }
 
 impl Launcher for RawExec {
-    const TRAITS: Traits = Traits { name: "raw_exec", own_root: false, stop_signal: Signal::SIGINT };
+    const TRAITS: Traits = Traits { name: "raw_exec", own_root: false, own_env: false, stop_signal: Signal::SIGINT };
 
     fn health(&self) -> Result<(), DriverError> {
         if self.enabled { Ok(()) } else { Err(DriverError::Refused("disabled".to_owned())) }

@@ -80,7 +80,7 @@ fn at_once<'a, T: Send + 'a>(answer: T) -> Answer<'a, T> {
 
 impl Driver for Workloads {
     fn traits(&self) -> Traits {
-        Traits { name: "raw_exec", own_root: false, stop_signal: Signal::SIGINT }
+        Traits { name: "raw_exec", own_root: false, own_env: false, stop_signal: Signal::SIGINT }
     }
 
     fn health(&self) -> Answer<'_, ()> {

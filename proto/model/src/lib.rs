@@ -4,6 +4,7 @@ mod allocation;
 mod autopilot;
 mod catalog;
 mod deployment;
+pub mod docker;
 mod evaluation;
 pub mod filter;
 mod ids;

@@ -79,5 +79,6 @@ named! {
         20: HookMessage = "Task hook message",
         21: HookFailed = "Task hook failed",
         22: ShutdownDelay = "Waiting for shutdown delay",
+        23: Driver = "Driver",
     }
 }

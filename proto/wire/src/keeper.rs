@@ -184,8 +184,10 @@ pub struct Usage {
     pub resident_bytes: u64,
     pub user_percent: f64,
     pub system_percent: f64,
+    /// All that counts against its memory limit, caches included. Zero if the driver does not measure it.
+    pub charged_bytes: u64,
 }
-stored!(Usage { 1: resident_bytes, 2: user_percent, 3: system_percent });
+stored!(Usage { 1: resident_bytes, 2: user_percent, 3: system_percent, 4: charged_bytes });
 
 /// To a visiting program.
 #[derive(Debug, Clone, PartialEq)]

@@ -69,6 +69,7 @@ pub(crate) struct Layout {
     /// The task's folder in that.
     pub task: PathBuf,
     pub own_root: bool,
+    pub own_env: bool,
 }
 
 impl Layout {
@@ -125,7 +126,7 @@ mod tests {
             (true, "/secrets/a", Some("web/secrets/a")),
             (true, "local/../../../a", None),
         ] {
-            let layout = Layout { root: "/data/id".into(), task: "web".into(), own_root };
+            let layout = Layout { root: "/data/id".into(), task: "web".into(), own_root, own_env: false };
             assert_eq!(layout.resolve(path).ok().as_deref(), inside.map(Path::new), "{path}");
         }
     }

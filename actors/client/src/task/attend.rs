@@ -81,7 +81,7 @@ impl Runner {
         let (delay, signal, patience) = {
             let state = self.crew.slot.read();
             let (task, _) = state.task(&self.name);
-            let signal = parse_signal(&task.kill_signal).unwrap_or(self.driver.traits().stop_signal);
+            let signal = parse_signal(&task.kill_signal).ok();
             (task.shutdown_delay, signal, task.kill_timeout.min(self.crew.node.settings.borrow().max_kill_timeout))
         };
         if delay > Duration::ZERO {
@@ -93,9 +93,10 @@ impl Runner {
             let message = format!("Sent interrupt. Waiting {patience} before force killing");
             self.update(|task, now| task.note(TaskEventKind::Killing, now, message));
         }
-        for signal in [signal, Signal::SIGKILL] {
-            if let Err(why) = self.insist(|| self.driver.signal(run, signal)).await {
-                tracing::warn!(alloc_id = %run.alloc, task = self.name, "cannot send {signal}: {why}");
+        for signal in [signal, Some(Signal::SIGKILL)] {
+            let send = || signal.map_or_else(|| self.driver.interrupt(run), |signal| self.driver.signal(run, signal));
+            if let Err(why) = self.insist(send).await {
+                tracing::warn!(alloc_id = %run.alloc, task = self.name, "cannot signal the task: {why}");
             }
             sleep(patience.to_std()).await;
         }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use rand::RngExt;
 use tokio::time::sleep;
-use troupe_drivers::{Answer, Driver, DriverError, RunId};
+use troupe_drivers::{Answer, Driver, DriverError, RunId, RunSpec, Traits};
 use troupe_model::{Allocation, Duration, TaskEvent, TaskEventKind, Timestamp};
 
 use self::policy::{Case, Next, Outcome};
@@ -80,7 +80,8 @@ struct Runner {
 impl Runner {
     fn new(crew: Crew, name: String, driver: Arc<dyn Driver>) -> Self {
         let root = crew.node.seams.folders.path(crew.slot.id);
-        let layout = Layout { root, task: name.clone().into(), own_root: driver.traits().own_root };
+        let Traits { own_root, own_env, .. } = driver.traits();
+        let layout = Layout { root, task: name.clone().into(), own_root, own_env };
         Self { crew, name, driver, layout, was_seen_alive: false, templates: None }
     }
 
@@ -174,8 +175,9 @@ impl Runner {
             // What starts in an allocation that is dismissed is a poststop task, which is due either way.
             slot.until(|state| state.is_confirmed || self.was_seen_alive || state.is_dismissed()).await;
             self.prepare().await?;
+            let spec = self.equip().await?;
             slot.saved().await;
-            Ok(())
+            Ok(spec)
         };
         let ready = tokio::select! {
             biased;
@@ -184,7 +186,7 @@ impl Runner {
         };
         let Some(ready) = ready else { return self.conclude(Outcome::Failed, None) };
         let started = match ready {
-            Ok(()) => self.start().await,
+            Ok(spec) => self.start(&spec).await,
             Err(setback) => Err(setback),
         };
         match started {
@@ -195,8 +197,8 @@ impl Runner {
         }
     }
 
-    /// Once the driver has been asked, nothing interrupts the wait for its answer.
-    async fn start(&mut self) -> Result<Timestamp, Setback> {
+    /// Describes the run, and has the driver fetch what it needs.
+    async fn equip(&self) -> Result<RunSpec, Setback> {
         // The run begins with the files as they are now.
         if self.read(|task| !task.untold.is_empty()) {
             self.update(|task, _| task.untold.clear());
@@ -206,7 +208,18 @@ impl Runner {
         let spec = self.with_ingredients(&alloc, &env, |it| {
             it.permit(&self.crew.node.settings.borrow()).map(|()| it.spec(self.run_id())).map_err(DriverError::Refused)
         })?;
-        let at = self.insist(|| self.driver.start(&spec)).await?;
+        let (crew, name) = (&self.crew, &self.name);
+        let tell = |news| crew.slot.update_task(name, |task| task.note(TaskEventKind::Driver, crew.now(), news));
+        match self.driver.prepare(&spec, &tell).await {
+            Ok(()) => Ok(spec),
+            Err(why @ DriverError::Refused(_)) => Err(why.into()),
+            Err(why @ DriverError::Unreachable(_)) => Err(Setback { outcome: Outcome::Failed, ..why.into() }),
+        }
+    }
+
+    /// Once the driver has been asked, nothing interrupts the wait for its answer.
+    async fn start(&mut self, spec: &RunSpec) -> Result<Timestamp, Setback> {
+        let at = self.insist(|| self.driver.start(spec)).await?;
         self.was_seen_alive = true;
         Ok(at)
     }

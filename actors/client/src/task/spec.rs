@@ -1,5 +1,7 @@
 //! What a driver is told about a run.
 
+use std::collections::BTreeMap;
+
 use troupe_drivers::{Limits, Logs, Mount, RunId, RunSpec};
 use troupe_model::job::{Propagation, Task, VolumeMount};
 use troupe_model::{Allocation, NodeInfo};
@@ -54,7 +56,27 @@ impl Ingredients<'_> {
                 max_bytes: max_mb.map(|max| max.saturating_mul(MB)),
             },
             volumes: task.volume_mounts.iter().filter_map(|mount| self.volume(mount).ok()).collect(),
+            network: None,
+            hostname: None,
+            ports: self.alloc.ports.to_vec(),
+            mhz_per_core: self.node.total.cpu_mhz / u64::from(self.node.cores.max(1)),
+            // Only containers are labelled, and every running task keeps its spec in memory.
+            origin: if layout.own_env { self.origin() } else { BTreeMap::new() },
         }
+    }
+
+    fn origin(&self) -> BTreeMap<&'static str, String> {
+        let job = &self.alloc.job;
+        BTreeMap::from([
+            ("job_id", job.id.to_string()),
+            ("job_name", job.name.to_string()),
+            ("parent_job_id", job.parent_id.to_string()),
+            ("namespace", job.namespace.to_string()),
+            ("task_group_name", self.alloc.group.to_string()),
+            ("task_name", self.task.name.clone()),
+            ("node_id", self.node.id.to_string()),
+            ("node_name", self.node.name.clone()),
+        ])
     }
 
     fn volume(&self, mount: &VolumeMount) -> Result<Mount, String> {

@@ -103,7 +103,7 @@ impl Stream {
 }
 
 /// The numbered files of one stream.
-struct Rotation {
+pub struct Rotation {
     folder: File,
     /// `<task>.<stream>.`
     prefix: String,
@@ -118,7 +118,7 @@ struct Rotation {
 
 impl Rotation {
     /// Goes on with the newest file that an earlier run left.
-    fn resume(logs: &Logs, stream: &str) -> io::Result<Self> {
+    pub fn resume(logs: &Logs, stream: &str) -> io::Result<Self> {
         let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let folder = File::from(rustix::fs::open(&logs.folder, flags, Mode::empty())?);
         let prefix = format!("{}.{stream}.", logs.task);
@@ -182,7 +182,12 @@ impl Rotation {
         Ok(length)
     }
 
-    fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+    /// The newest file's number and length.
+    pub fn position(&mut self) -> io::Result<(u64, u64)> {
+        Ok((self.index, self.file.seek(SeekFrom::End(0))?))
+    }
+
+    pub fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let size = self.file.seek(SeekFrom::End(0))?;
             let room = self.max_bytes.saturating_sub(size) as usize;

@@ -7,7 +7,7 @@ pub(crate) mod cgroups;
 mod children;
 mod jail;
 mod launch;
-mod logs;
+pub(crate) mod logs;
 mod procfs;
 mod records;
 mod run;

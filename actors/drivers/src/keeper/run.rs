@@ -169,6 +169,7 @@ impl Run {
             resident_bytes,
             user_percent: percent(user.saturating_sub(user_before)),
             system_percent: percent(system.saturating_sub(system_before)),
+            charged_bytes: 0,
         })
     }
 

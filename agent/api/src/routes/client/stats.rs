@@ -29,6 +29,7 @@ pub async fn of_alloc(request: Request) -> Reply {
         resident_bytes: sum.resident_bytes + task.resident_bytes,
         user_percent: sum.user_percent + task.user_percent,
         system_percent: sum.system_percent + task.system_percent,
+        charged_bytes: sum.charged_bytes + task.charged_bytes,
     });
     let view = |usage: &Usage| resource_usage(usage, mhz_per_core(client));
     let each = tasks
@@ -41,10 +42,11 @@ pub async fn of_alloc(request: Request) -> Reply {
 /// `Measured` tells tools which of the figures mean something.
 fn resource_usage(usage: &Usage, mhz_per_core: f64) -> Value {
     let percent = usage.user_percent + usage.system_percent;
+    let measured: &[&str] = if usage.charged_bytes > 0 { &["RSS", "Usage"] } else { &["RSS"] };
     json!({
         "MemoryStats": {
-            "RSS": usage.resident_bytes, "Cache": 0, "Swap": 0, "MappedFile": 0, "Usage": 0, "MaxUsage": 0,
-            "KernelUsage": 0, "KernelMaxUsage": 0, "Measured": ["RSS"],
+            "RSS": usage.resident_bytes, "Cache": 0, "Swap": 0, "MappedFile": 0, "Usage": usage.charged_bytes,
+            "MaxUsage": 0, "KernelUsage": 0, "KernelMaxUsage": 0, "Measured": measured,
         },
         "CpuStats": {
             "SystemMode": usage.system_percent, "UserMode": usage.user_percent, "Percent": percent,
