@@ -77,7 +77,11 @@ impl ClientActor {
             let known = &state.progress.tasks;
             let is_in_place = tasks.len() == known.len() && tasks.iter().all(|task| known.contains_key(&task.name));
             if is_in_place && alloc.alloc_modify_index != state.alloc.alloc_modify_index {
-                state.alloc = alloc;
+                // What the servers know of its network is only what they were last told.
+                let network = std::mem::replace(&mut state.alloc, alloc).network.clone();
+                if state.alloc.network != network {
+                    Arc::make_mut(&mut state.alloc).network = network;
+                }
             }
         });
         self.tend(slot, ctx);

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
-use troupe_drivers::RunSpec;
+use troupe_drivers::{Address, RunSpec};
 use troupe_model::job::Task;
 use troupe_model::{Allocation, NodeInfo, Value};
 
@@ -18,6 +18,8 @@ const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbi
 #[derive(Clone)]
 pub struct Env {
     pub variables: BTreeMap<String, String>,
+    /// Where a running task is, in a network of its driver's.
+    pub driver_address: Option<Address>,
     node: Arc<NodeInfo>,
     region: String,
 }
@@ -25,7 +27,7 @@ pub struct Env {
 impl Env {
     /// What a group's services see.
     pub fn of_group(alloc: &Allocation, node: Arc<NodeInfo>, settings: &Settings) -> Self {
-        let mut env = Self { variables: BTreeMap::new(), node, region: settings.region.clone() };
+        let mut env = Self { variables: BTreeMap::new(), driver_address: None, node, region: settings.region.clone() };
         env.describe(alloc);
         env.add_meta(alloc.job.meta.iter().chain(&alloc.task_group().meta));
         env
@@ -33,7 +35,8 @@ impl Env {
 
     /// What a task sees, apart from what its templates add.
     pub fn of_task(alloc: &Allocation, task: &Task, layout: &Layout, node: Arc<NodeInfo>, settings: &Settings) -> Self {
-        let mut env = Self { variables: settings.host_env.clone(), node, region: settings.region.clone() };
+        let mut env =
+            Self { variables: settings.host_env.clone(), driver_address: None, node, region: settings.region.clone() };
         // The driver fills in those of the task's own user.
         let is_the_agents = |name: &str| match name {
             "HOME" | "USER" | "LOGNAME" => layout.own_root || !task.user.is_empty(),
@@ -72,7 +75,7 @@ impl Env {
 
     /// What a running task was started with.
     pub fn of_run(spec: &RunSpec, node: Arc<NodeInfo>, settings: &Settings) -> Self {
-        Self { variables: spec.env.clone(), node, region: settings.region.clone() }
+        Self { variables: spec.env.clone(), driver_address: None, node, region: settings.region.clone() }
     }
 
     fn describe(&mut self, alloc: &Allocation) {
@@ -97,7 +100,12 @@ impl Env {
             set(&["IP", "HOST_IP", if port.host_ip.is_ipv4() { "IPv4" } else { "IPv6" }], port.host_ip.to_string());
             set(&["ADDR", "HOST_ADDR"], SocketAddr::new(port.host_ip, port.value).to_string());
             set(&["HOST_PORT"], port.value.to_string());
-            set(&["PORT", "ALLOC_PORT"], if port.to > 0 { port.to } else { port.value.into() }.to_string());
+            set(&["PORT", "ALLOC_PORT"], port.inside().to_string());
+            if let Some((network, address)) = alloc.network.as_ref().and_then(|it| Some((it, it.address?))) {
+                set(&["ALLOC_INTERFACE"], network.interface.clone());
+                set(&["ALLOC_IP"], address.to_string());
+                set(&["ALLOC_ADDR"], SocketAddr::new(address, port.inside()).to_string());
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use troupe_drivers::{Custodian, Driver};
-use troupe_model::{AllocId, DriverInfo};
+use troupe_model::{AllocId, DriverInfo, NodeInfo};
 use troupe_supervision::{Scope, Spec};
 
 use crate::node::Node;
@@ -28,7 +28,12 @@ pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
         let (settings, machine) = (changes.borrow_and_update().clone(), node.seams.machine.clone());
         meta.mark_unchanged();
         let hidden = settings.hidden_attributes.clone();
-        match scope.blocking(move || machine.describe(&settings)).await {
+        let networks = node.seams.networks.clone();
+        let describe = move || {
+            let network_modes = networks.map(|networks| networks.modes()).unwrap_or_default();
+            machine.describe(&settings).map(|info| NodeInfo { network_modes, ..info })
+        };
+        match scope.blocking(describe).await {
             Ok(mut info) => {
                 info.id = node.identity.id;
                 info.attributes.retain(|name, _| !hidden.iter().any(|prefix| name.starts_with(prefix)));

@@ -10,8 +10,8 @@ use troupe_supervision::Scope;
 
 use crate::node::Node;
 use crate::progress::Stage;
-use crate::room;
 use crate::slot::{Slot, State};
+use crate::{network, room};
 
 /// An operator's order to remove one ended allocation, or all.
 pub struct Demand {
@@ -89,6 +89,8 @@ async fn remove(node: &Node, scope: &Scope, slot: Arc<Slot>) -> io::Result<()> {
             let _ = driver.forget(run).await;
         }
     }
+    let unwired = network::remove(node, scope, &slot).await;
+    unwired.map_err(|why| io::Error::other(format!("cannot remove the network of allocation {id}: {why}")))?;
     let removed = node.in_folders(scope, move |folders| folders.remove(id)).await;
     removed.map_err(|why| io::Error::other(format!("cannot remove the folder of allocation {id}: {why}")))?;
     // Until the servers know that it has ended, only its record keeps it from being run again.

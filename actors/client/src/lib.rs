@@ -16,6 +16,7 @@ mod handle;
 mod http_client;
 mod journal;
 mod machine;
+mod network;
 mod node;
 mod progress;
 mod room;

@@ -150,7 +150,7 @@ impl Progress {
     }
 
     /// It counts as ended only once all of it has, so that what it held is free by then.
-    pub fn report(&self, id: AllocId) -> AllocReport {
+    pub fn report(&self, alloc: &Allocation) -> AllocReport {
         let has_run = self.tasks.values().any(|task| task.state.started_at.is_some());
         let (status, description) = match self.stage {
             Stage::Ended if self.has_failed() => (ClientStatus::Failed, "Failed tasks"),
@@ -161,7 +161,8 @@ impl Progress {
             _ => (ClientStatus::Pending, "No tasks have started"),
         };
         AllocReport {
-            id,
+            id: alloc.id,
+            network: alloc.network.clone(),
             status,
             description: description.to_owned(),
             task_states: self.tasks.iter().map(|(name, task)| (name.clone(), task.state.clone())).collect(),

@@ -2,6 +2,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use troupe_drivers::network::{CniSettings, HostNetworks, Networks};
 use troupe_drivers::{Driver, Exec, KeeperLink, ProcessDriver, RawExec};
 use troupe_state::disk::Disk;
 use troupe_transport::{Handover, Network};
@@ -22,6 +23,8 @@ pub struct Seams {
     pub folders: Arc<dyn Folders>,
     pub machine: Arc<dyn Machine>,
     pub prober: Arc<dyn Prober>,
+    /// Without it, the node offers only its own network.
+    pub networks: Option<Arc<dyn Networks>>,
 }
 
 impl Seams {
@@ -32,6 +35,7 @@ impl Seams {
         network: Arc<dyn Network>,
         handover: Handover,
         (raw_exec, exec): (Option<RawExec>, Option<Exec>),
+        cni: CniSettings,
     ) -> io::Result<Self> {
         let keeper = Arc::new(KeeperLink::new(data_dir.join("client/keeper")));
         let raw_exec = raw_exec.map(|launcher| Arc::new(ProcessDriver { launcher, keeper: keeper.clone() }) as _);
@@ -45,6 +49,7 @@ impl Seams {
             folders: Arc::new(HostFolders::new(alloc_dir.clone())?),
             machine: Arc::new(LocalMachine { alloc_dir }),
             prober: Arc::new(NetworkProber),
+            networks: Some(Arc::new(HostNetworks { settings: cni, folder: data_dir.join("client/networks") })),
         })
     }
 }

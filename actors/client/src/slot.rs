@@ -63,6 +63,8 @@ pub struct Slot {
     pub checks: Results,
     /// What each running task was started with.
     pub runs: Mutex<BTreeMap<String, Arc<RunSpec>>>,
+    /// Held while its network is set up or removed.
+    pub wiring: Arc<tokio::sync::Mutex<()>>,
     unsaved: Arc<Backlog<()>>,
 }
 
@@ -79,7 +81,7 @@ impl Slot {
         let id = alloc.id;
         let state = State { alloc, progress, is_confirmed: false, is_forgotten: false, is_removed: false, version: 0 };
         let (marks, checks, runs) = Default::default();
-        Arc::new(Self { id, state: watch::Sender::new(state), marks, checks, runs, unsaved })
+        Arc::new(Self { id, state: watch::Sender::new(state), marks, checks, runs, wiring: Arc::default(), unsaved })
     }
 
     /// Never hold this across an `await` or an update.

@@ -6,6 +6,7 @@ mod exec;
 mod frames;
 pub mod keeper;
 mod link;
+pub mod network;
 mod process;
 mod raw_exec;
 

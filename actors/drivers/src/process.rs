@@ -28,6 +28,8 @@ pub(crate) fn plain_launch(spec: &RunSpec) -> Launch {
         task_folder: spec.task_folder.clone(),
         logs: spec.logs.clone(),
         limits: spec.limits.clone(),
+        network: spec.network.clone(),
+        hostname: spec.hostname.clone(),
         ..Launch::default()
     }
 }

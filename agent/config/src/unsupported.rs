@@ -96,9 +96,6 @@ const TABLE: &[Entry] = &[
     entry(Refused, "client", "cgroup_parent", "Troupe chooses its own cgroups"),
     entry(Notice, "client", "alloc_mounts_dir host_volumes_dir host_volume_plugin_dir gc_volumes_on_node_gc",
         "Troupe has no dynamic host volumes"),
-    entry(Notice, "client", "cni_path cni_config_dir bridge_network_name bridge_network_subnet \
-        bridge_network_subnet_ipv6 bridge_network_hairpin_mode bind_wildcard_default_host_network",
-        "Troupe has only host networking"),
     entry(Notice, "client", "preferred_address_family", "Troupe takes an interface's IPv4 address if it has one"),
     entry(Notice, "client", "common_plugin_dir", NO_PLUGINS),
     entry(Notice, "client", "network_speed no_host_uuid cpu_disable_dmidecode client_min_port client_max_port \

@@ -154,6 +154,7 @@ impl Sim {
             folders: workloads.clone(),
             machine: workloads.clone(),
             prober: workloads.clone(),
+            networks: None,
         };
         let settings = watch::Sender::new(settings);
         let client = Client::open(settings.subscribe(), seams, &mut self.rng).expect("the disk is readable");

@@ -7,6 +7,7 @@ mod events;
 mod isolation;
 mod jobs;
 mod keeper;
+mod networks;
 mod reports;
 mod safety;
 mod scheduling;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::job::{Job, Task, TaskGroup};
+use crate::job::{Dns, Job, Task, TaskGroup};
 use crate::{
     AllocId, Capacity, DeploymentId, Duration, EvalId, Index, NodeId, PlacementMetrics, ServiceEntry, Stamps,
     TaskState, Timestamp, named, stored,
@@ -54,6 +54,8 @@ pub struct Allocation {
     pub task_states: BTreeMap<String, TaskState>,
     /// The verdict for its deployment or, if it has none, by its group's `migrate` block.
     pub health: Option<Health>,
+    /// Once its client has set up a network of its own.
+    pub network: Option<Arc<NetworkStatus>>,
     pub stamps: Stamps,
 }
 stored!(Allocation {
@@ -87,6 +89,7 @@ stored!(Allocation {
     28: preempted_by,
     29: score,
     30: status_since,
+    31: network,
 });
 
 impl Allocation {
@@ -191,6 +194,24 @@ pub struct AllocatedPort {
 }
 stored!(AllocatedPort { 1: label, 2: value, 3: to, 4: host_ip });
 
+impl AllocatedPort {
+    /// The number that a task listens on.
+    pub fn inside(&self) -> u16 {
+        u16::try_from(self.to).ok().filter(|to| *to > 0).unwrap_or(self.value)
+    }
+}
+
+/// An allocation's side of its own network.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct NetworkStatus {
+    pub interface: String,
+    /// The IPv4 one, if it has both.
+    pub address: Option<IpAddr>,
+    pub address_ipv6: Option<IpAddr>,
+    pub dns: Option<Dns>,
+}
+stored!(NetworkStatus { 1: interface, 2: address, 3: address_ipv6, 4: dns });
+
 impl Default for AllocatedPort {
     fn default() -> Self {
         Self { label: String::new(), value: 0, to: 0, host_ip: Ipv4Addr::UNSPECIFIED.into() }
@@ -230,5 +251,6 @@ pub struct AllocReport {
     pub health: Option<Health>,
     /// Exactly the entries that the catalog should hold for it now.
     pub services: Vec<ServiceEntry>,
+    pub network: Option<Arc<NetworkStatus>>,
 }
-stored!(AllocReport { 1: id, 2: status, 3: description, 4: task_states, 5: health, 6: services });
+stored!(AllocReport { 1: id, 2: status, 3: description, 4: task_states, 5: health, 6: services, 7: network });

@@ -110,6 +110,8 @@ pub struct NodeInfo {
     /// The first and the last.
     pub dynamic_ports: (u16, u16),
     pub host_volumes: BTreeMap<String, HostVolume>,
+    /// Those that it offers besides `host`, as a job names them.
+    pub network_modes: BTreeSet<String>,
 }
 stored!(NodeInfo {
     1: id,
@@ -129,6 +131,7 @@ stored!(NodeInfo {
     15: host_volumes,
     16: reserved_cores,
     17: max_allocs,
+    18: network_modes,
 });
 
 impl NodeInfo {

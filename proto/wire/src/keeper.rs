@@ -78,6 +78,9 @@ pub struct Launch {
     pub oom_score_adj: i32,
     pub jail: Option<Jail>,
     pub denied: DeniedIds,
+    /// A network namespace to join.
+    pub network: Option<PathBuf>,
+    pub hostname: Option<String>,
 }
 stored!(Launch {
     1: run,
@@ -91,6 +94,8 @@ stored!(Launch {
     9: oom_score_adj,
     10: jail,
     11: denied,
+    12: network,
+    13: hostname,
 });
 
 /// The users and groups that no task may run as, each range as its first and last number.

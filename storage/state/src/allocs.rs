@@ -122,7 +122,8 @@ impl Transaction<'_> {
     /// Gives the allocation's job, if the report is news that the scheduler may have to act on.
     fn take_report(&mut self, node: NodeId, report: AllocReport) -> Option<(JobKey, Trigger)> {
         let old = self.state.allocs.get(&report.id).filter(|alloc| alloc.node_id == node)?.clone();
-        let mut alloc = Allocation { task_states: report.task_states, ..Allocation::clone(&old) };
+        let mut alloc =
+            Allocation { task_states: report.task_states, network: report.network, ..Allocation::clone(&old) };
         // An end is final: what the servers gave up as lost may already have been replaced.
         if !old.client_status.has_ended() {
             (alloc.client_status, alloc.client_description) = (report.status, report.description);

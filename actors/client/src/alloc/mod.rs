@@ -18,7 +18,7 @@ use crate::env::Env;
 use crate::node::Crew;
 use crate::progress::{Interrupt, Stage, Step, TaskProgress};
 use crate::slot::State;
-use crate::{services, task};
+use crate::{network, services, task};
 
 pub async fn run(crew: Crew) -> Result<(), Infallible> {
     let is_housed = tokio::select! {
@@ -245,6 +245,10 @@ impl Tender {
     }
 
     async fn end(&mut self) {
+        // Its ports are free only once they are no longer mapped.
+        if let Err(why) = Box::pin(network::remove(&self.crew.node, &self.crew.scope, &self.crew.slot)).await {
+            tracing::warn!(alloc_id = %self.crew.slot.id, "an allocation's network stays until it is collected: {why}");
+        }
         let (slot, now) = (self.crew.slot.clone(), self.crew.now());
         if slot.read().progress.has_failed() {
             self.judge();

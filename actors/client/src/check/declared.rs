@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use troupe_model::job::{Check, CheckKind, Protocol, Service};
+use troupe_model::job::{AddressMode, Check, CheckKind, Protocol, Service};
 use troupe_model::{Allocation, NodeInfo, Stored};
 
 use super::probe::{HttpTarget, Target, Tls};
@@ -58,7 +58,10 @@ impl Declared {
     pub fn target(&self, alloc: &Allocation, node: &NodeInfo, env: &Env) -> Option<Target> {
         let (Self { service: [_, address, service_port], check, .. }, fill) = (self, |text: &String| env.fill(text));
         let port = if check.port.is_empty() { service_port } else { &check.port };
-        let (host, port) = endpoint(alloc, node, &fill(address), &fill(port));
+        let mode = if check.address_mode == AddressMode::Auto { AddressMode::Host } else { check.address_mode };
+        let found = endpoint(alloc, node, env, mode, &fill(address), &fill(port));
+        // That is no address at all, so the probe fails with these words.
+        let (host, port) = found.unwrap_or_else(|| (format!("(no {mode} address)"), 0));
         let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
         let server_name = Some(fill(&check.tls_server_name)).filter(|name| !name.is_empty()).unwrap_or(host);
         let tls = Tls { server_name, skip_verify: check.tls_skip_verify };

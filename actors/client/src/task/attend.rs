@@ -64,6 +64,9 @@ impl Runner {
         if let Err(Setback { message, .. }) = self.add_template_variables(&mut env).await {
             tracing::warn!(alloc_id = %alloc.id, task = self.name, "{message}");
         }
+        if !self.crew.slot.read().task(&self.name).0.services.is_empty() {
+            env.driver_address = self.insist(|| self.driver.address(self.run_id())).await.unwrap_or_default();
+        }
         let (spec, entries) = self.with_ingredients(&alloc, &env, |it| {
             (it.spec(self.run_id()), services::entries(&alloc, Some(&self.name), &it.task.services, &env, it.node))
         });

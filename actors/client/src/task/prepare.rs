@@ -6,10 +6,10 @@ use troupe_model::{Allocation, TaskEventKind};
 
 use super::policy::Outcome;
 use super::{Runner, Setback};
-use crate::artifact;
 use crate::env::Env;
 use crate::folders::{self, Content};
 use crate::template::{self, Templates};
+use crate::{artifact, network};
 
 fn setback(kind: TaskEventKind, outcome: Outcome) -> impl Fn(String) -> Setback {
     move |message| Setback { kind, message, outcome }
@@ -32,6 +32,8 @@ impl Runner {
         });
         let made = made.await.map_err(|why| format!("Cannot prepare the task's folder: {why}"));
         made.map_err(setback(TaskEventKind::SetupFailure, Outcome::Failed))?;
+        let wired = network::prepare(&self.crew).await.map_err(|why| format!("Cannot set up the network: {why}"));
+        wired.map_err(setback(TaskEventKind::SetupFailure, Outcome::Failed))?;
 
         if needs_stock {
             if !task.artifacts.is_empty() {

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use troupe_drivers::network::namespace_path;
 use troupe_drivers::{Limits, Logs, Mount, RunId, RunSpec};
 use troupe_model::job::{Propagation, Task, VolumeMount};
 use troupe_model::{Allocation, NodeInfo};
 
-use crate::Settings;
 use crate::env::Env;
 use crate::folders::{self, Layout};
+use crate::{Settings, network};
 
 const MB: u64 = 1 << 20;
 
@@ -55,9 +56,14 @@ impl Ingredients<'_> {
                 reserved_bytes: resources.memory_mb.saturating_mul(MB),
                 max_bytes: max_mb.map(|max| max.saturating_mul(MB)),
             },
-            volumes: task.volume_mounts.iter().filter_map(|mount| self.volume(mount).ok()).collect(),
-            network: None,
-            hostname: None,
+            volumes: task
+                .volume_mounts
+                .iter()
+                .filter_map(|mount| self.volume(mount).ok())
+                .chain(network::mounts(self.alloc, layout))
+                .collect(),
+            network: self.alloc.task_group().is_isolated().then(|| namespace_path(id.alloc)),
+            hostname: network::hostname(self.alloc, env),
             ports: self.alloc.ports.to_vec(),
             mhz_per_core: self.node.total.cpu_mhz / u64::from(self.node.cores.max(1)),
             // Only containers are labelled, and every running task keeps its spec in memory.

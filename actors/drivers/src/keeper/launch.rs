@@ -17,7 +17,7 @@ use nix::sys::signal::SigSet;
 use nix::unistd::{Gid, Uid, User};
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{Pid, Resource};
-use rustix::thread::ThreadNameSpaceType;
+use rustix::thread::{LinkNameSpaceType, ThreadNameSpaceType, UnshareFlags};
 use tokio::io::AsyncReadExt;
 use tokio::sync::oneshot;
 use troupe_wire::keeper::{DeniedIds, End, Launch};
@@ -144,6 +144,7 @@ fn become_program(
     }
     command.envs(&launch.env);
 
+    join_network(launch)?;
     match (&launch.jail, role) {
         (Some(jail), Role::Task) => jail::build(jail, &launch.task_folder)?,
         (Some(_), Role::Visitor { of, .. }) => jail::enter(of)?,
@@ -164,6 +165,21 @@ fn become_program(
     }
     SigSet::empty().thread_set_mask()?;
     Err(command.exec()).cannot(format_args!("run {name:?}"))
+}
+
+fn join_network(launch: &Launch) -> io::Result<()> {
+    if let Some(path) = &launch.network {
+        let enter = |namespace: File| {
+            Ok(rustix::thread::move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))?)
+        };
+        File::open(path).and_then(enter).cannot("join the allocation's network")?;
+    }
+    if let Some(name) = &launch.hostname {
+        // SAFETY: the process has one thread.
+        unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUTS) }?;
+        rustix::system::sethostname(name.as_bytes()).cannot(format_args!("take the hostname {name:?}"))?;
+    }
+    Ok(())
 }
 
 /// A program in the task's `local/` or in its folder comes before the `PATH`. Downloads and templates come without

@@ -81,6 +81,7 @@ impl<'a> Requirements<'a> {
         key.field(6, |out| group.ports().for_each(|port| port.host_network.write(out)));
         key.field(7, |out| self.properties().for_each(|attribute| attribute.write(out)));
         key.field(8, |out| affinities(job, group).for_each(|it| it.write(out)));
+        key.field(20, |out| group.network_mode().write(out));
         key.take()
     }
 
@@ -117,11 +118,14 @@ impl<'a> Requirements<'a> {
         let has_driver = |name| node.drivers.get(name).is_some_and(|driver| driver.detected && driver.healthy);
         let has_network =
             |name| node.networks.iter().any(|network| resolve(name, node).is_some_and(|name| name == network.name));
+        let mode = || String::from(self.group.network_mode().clone());
         let mut volumes = self.group.volumes.values().filter(|volume| !volume.per_alloc);
         if !self.group.tasks.iter().all(|task| has_driver(&task.driver)) {
             Some("missing drivers".to_owned())
         } else if !volumes.all(|volume| has_volume(node, volume, &volume.source)) {
             Some(NO_VOLUME.to_owned())
+        } else if self.group.is_isolated() && !node.network_modes.contains(&mode()) {
+            Some(format!("missing network mode {:?}, which needs root and its CNI plugins", mode()))
         } else {
             let port = self.group.ports().find(|port| !has_network(&port.host_network))?;
             Some(format!("missing host network {:?} for port {:?}", port.host_network, port.label))

@@ -141,6 +141,7 @@ pub struct AllocView<'a> {
     #[serde(serialize_with = "or_empty")]
     previous_allocation: Option<AllocId>,
     alloc_modify_index: Index,
+    network_status: Option<Value>,
 }
 
 impl<'a> AllocView<'a> {
@@ -169,6 +170,15 @@ impl<'a> AllocView<'a> {
             deployment_id: alloc.deployment_id,
             previous_allocation: alloc.previous,
             alloc_modify_index: alloc.alloc_modify_index,
+            network_status: alloc.network.as_ref().map(|network| {
+                let text = |address: Option<std::net::IpAddr>| address.map(|it| it.to_string()).unwrap_or_default();
+                json!({
+                    "InterfaceName": network.interface,
+                    "Address": text(network.address),
+                    "AddressIPv6": text(network.address_ipv6),
+                    "DNS": network.dns,
+                })
+            }),
         }
     }
 }
@@ -192,6 +202,8 @@ fn networks(alloc: &Allocation) -> Vec<Value> {
     let view = |network: &troupe_model::job::Network| {
         json!({
             "Mode": network.mode,
+            "Hostname": network.hostname,
+            "DNS": network.dns,
             "IP": alloc.ports.first().map(|port| port.host_ip),
             "ReservedPorts": assigned(&network.reserved_ports),
             "DynamicPorts": assigned(&network.dynamic_ports),

@@ -7,6 +7,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 use troupe_model::Duration;
 
+use super::cni::CniConfig;
 use super::network::{RPC_PORT, peers, rendered};
 use super::values::{Bytes, Ranges, Words};
 use crate::section::Section;
@@ -39,6 +40,8 @@ pub struct ClientConfig {
     pub host_networks: BTreeMap<String, HostNetwork>,
     /// From a path on the host to one in the task. Empty asks for the driver's default.
     pub chroot_env: BTreeMap<String, String>,
+    #[serde(flatten)]
+    pub cni: CniConfig,
     pub max_kill_timeout: Duration,
     pub disable_remote_exec: bool,
     #[serde(flatten)]
@@ -182,6 +185,7 @@ impl ClientConfig {
             host_volumes: client.labelled("host_volume", HostVolume::read),
             host_networks: client.labelled("host_network", HostNetwork::read),
             chroot_env: client.or_default("chroot_env"),
+            cni: CniConfig::read(client),
             max_kill_timeout: client.nonzero("max_kill_timeout", Duration::seconds(30)),
             disable_remote_exec: client.or("disable_remote_exec", false),
             gc: ClientGc {

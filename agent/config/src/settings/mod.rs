@@ -1,6 +1,7 @@
 //! The typed config. In JSON it is the `config` object of `/v1/agent/self`, and holds no secret.
 
 mod client;
+mod cni;
 mod network;
 mod plugins;
 mod server;
@@ -11,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 pub use client::*;
+pub use cni::*;
 pub use network::*;
 pub use plugins::*;
 use serde::Serialize;

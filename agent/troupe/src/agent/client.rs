@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use troupe_client::{ArtifactSettings, Client, GcSettings, NetworkChoice, Seams, Settings, TemplateSettings};
 use troupe_config::{ClientConfig, Config, NameFilter, NamespaceMode, Ranges, Wait};
 use troupe_disk::{DataFolder, RocksDisk};
+use troupe_drivers::network::CniSettings;
 use troupe_drivers::{DeniedIds, Exec, RawExec};
 use troupe_model::{Capacity, HostVolume, NodeInfo};
 use troupe_transport::{Handover, Network};
@@ -55,7 +56,7 @@ pub fn assemble(
     http: Handover,
 ) -> anyhow::Result<(Client, Reconfigure)> {
     let disk = Arc::new(RocksDisk::open(&folder.private("client")?.join("db"))?);
-    let seams = Seams::real(folder.path(), disk, network, http, drivers(config))?;
+    let seams = Seams::real(folder.path(), disk, network, http, drivers(config), cni(&config.client))?;
     let settings = watch::Sender::new(settings(config));
     Ok((Client::open(settings.subscribe(), seams, &mut rand::rng())?, Reconfigure(settings)))
 }
@@ -82,6 +83,18 @@ fn drivers(Config { client, plugins, .. }: &Config) -> (Option<RawExec>, Option<
     };
     let allowed = &client.options.drivers;
     (allowed.allows("raw_exec").then_some(raw_exec), allowed.allows("exec").then_some(exec))
+}
+
+fn cni(ClientConfig { cni, host_networks, .. }: &ClientConfig) -> CniSettings {
+    CniSettings {
+        path: cni.path.clone(),
+        config_dir: cni.config_dir.clone(),
+        bridge_name: cni.bridge_name.clone(),
+        subnet: cni.subnet.clone(),
+        subnet_ipv6: cni.subnet_ipv6.clone(),
+        hairpin: cni.hairpin,
+        maps_on_every_address: cni.bind_wildcard && host_networks.is_empty(),
+    }
 }
 
 fn settings(config: &Config) -> Settings {

@@ -198,6 +198,10 @@ fn merge_networks(group: &mut TaskGroup) {
         all.reserved_ports.append(&mut next.reserved_ports);
         all.dynamic_ports.append(&mut next.dynamic_ports);
         all.mbits = all.mbits.saturating_add(next.mbits);
+        (all.dns, all.cni) = (all.dns.or(next.dns), all.cni.or(next.cni));
+        if all.hostname.is_empty() {
+            all.hostname = next.hostname;
+        }
         if next.mode != Default::default() {
             all.mode = next.mode;
         }

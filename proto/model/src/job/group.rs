@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Affinity, Constraint, Disconnect, Migrate, Network, Port, ReschedulePolicy, RestartPolicy, Service, Spread, Task,
-    UpdateStrategy,
+    Affinity, Constraint, Disconnect, Migrate, Network, NetworkMode, Port, ReschedulePolicy, RestartPolicy, Service,
+    Spread, Task, UpdateStrategy,
 };
 use crate::{Duration, Value, named, stored};
 
@@ -92,6 +92,15 @@ impl TaskGroup {
     /// The update strategy, if changes to this group go through a deployment. `max_parallel = 0` says they do not.
     pub fn rollout(&self) -> Option<&UpdateStrategy> {
         self.update.as_ref().filter(|update| update.max_parallel > 0)
+    }
+
+    pub fn network_mode(&self) -> &NetworkMode {
+        self.networks.first().map_or(&NetworkMode::Host, |network| &network.mode)
+    }
+
+    /// Whether its tasks have a network namespace of their own.
+    pub fn is_isolated(&self) -> bool {
+        *self.network_mode() != NetworkMode::Host
     }
 
     /// Every port, static ones first.

@@ -1,5 +1,7 @@
 //! A group's network and ports.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::stored;
@@ -14,9 +16,33 @@ pub struct Network {
     /// Bandwidth, which older job files declare. It reserves nothing, and validation says so.
     #[serde(rename = "MBits")]
     pub mbits: u32,
+    /// Empty for the host's own.
+    pub hostname: String,
+    #[serde(rename = "DNS")]
+    pub dns: Option<Dns>,
+    #[serde(rename = "CNI")]
+    pub cni: Option<Cni>,
 }
 
-stored!(Network { 1: mode, 2: reserved_ports, 3: dynamic_ports, 4: mbits });
+stored!(Network { 1: mode, 2: reserved_ports, 3: dynamic_ports, 4: mbits, 5: hostname, 6: dns, 7: cni });
+
+/// What goes into the tasks' `resolv.conf`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Dns {
+    pub servers: Vec<String>,
+    pub searches: Vec<String>,
+    pub options: Vec<String>,
+}
+stored!(Dns { 1: servers, 2: searches, 3: options });
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Cni {
+    /// For the plugins.
+    pub args: BTreeMap<String, String>,
+}
+stored!(Cni { 1: args });
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::defaults::is_zero;
 use super::validate::Findings;
-use super::{AddressMode, Job, NetworkMode, Propagation, Provider, Service, VolumeKind};
+use super::{Job, Propagation, Provider, Service, VolumeKind};
 use crate::named;
 
 named! {
@@ -22,8 +22,7 @@ named! {
         10: VerticalScaling = "vertical scaling policies",
         11: Secrets = "secret blocks",
         12: Driver = "drivers other than raw_exec and exec",
-        13: NetworkIsolation = "bridge, CNI and other isolated networks",
-        14: Dns = "DNS settings",
+        13: NetworkDevice = "a network's device, cidr and ip",
         15: DynamicVolumes = "dynamic host volumes",
         16: SeLinux = "SELinux labels",
         17: CgroupOverride = "cgroup overrides",
@@ -65,8 +64,7 @@ const KEYS: &[(Feature, &str, &[&str])] = &[
     (Feature::Multiregion, "Job", &["Multiregion"]),
     (Feature::TaskSchedule, "Task", &["Schedule"]),
     (Feature::Secrets, "Task", &["Secrets"]),
-    (Feature::NetworkIsolation, "Network", &["CNI", "Hostname", "Device", "CIDR", "IP"]),
-    (Feature::Dns, "Network", &["DNS"]),
+    (Feature::NetworkDevice, "Network", &["Device", "CIDR", "IP"]),
     (Feature::DynamicVolumes, "Volume", &["AccessMode", "AttachmentMode", "Sticky"]),
     (Feature::SeLinux, "VolumeMount", &["SELinuxLabel"]),
     (Feature::TaskDisk, "Resources", &["DiskMB", "IOPS"]),
@@ -92,10 +90,6 @@ pub(super) fn asks_nothing(key: &str, value: &Value) -> bool {
 pub(super) fn refuse(job: &Job, found: &mut Findings) {
     for group in &job.groups {
         found.within("group", &group.name, |found| {
-            for network in group.networks.iter().filter(|network| network.mode != NetworkMode::Host) {
-                let mode = String::from(network.mode.clone());
-                found.error(format_args!("network mode {mode:?}: {}", Feature::NetworkIsolation.refusal()));
-            }
             for volume in group.volumes.values().filter(|volume| volume.kind == VolumeKind::Csi) {
                 found.error(format_args!("volume {:?}: {}", volume.name, Feature::Csi.refusal()));
             }
@@ -146,10 +140,6 @@ fn refuse_services(services: &[Service], found: &mut Findings) {
                 found.error(format_args!("{refusal}, the default provider; set provider = \"nomad\""));
             } else if service.checks.iter().any(|check| !check.initial_status.is_empty()) {
                 found.error(format_args!("initial_status: {}", Feature::Consul.refusal()));
-            }
-            let mut modes = service.checks.iter().map(|check| check.address_mode).chain([service.address_mode]);
-            if let Some(mode) = modes.find(|mode| !matches!(mode, AddressMode::Auto | AddressMode::Host)) {
-                found.error(format_args!("address_mode \"{mode}\": {}", Feature::NetworkIsolation.refusal()));
             }
         });
     }

@@ -3,7 +3,8 @@ use std::collections::BTreeMap;
 use super::{Findings, placement, service, task};
 use crate::Duration;
 use crate::job::{
-    DelayFunction, Disconnect, HealthCheck, Job, JobKind, Migrate, ReschedulePolicy, Scaling, TaskGroup, UpdateStrategy,
+    DelayFunction, Disconnect, HealthCheck, Job, JobKind, Migrate, NetworkMode, ReschedulePolicy, Scaling, TaskGroup,
+    UpdateStrategy,
 };
 
 pub(super) fn check(job: &Job, group: &TaskGroup, found: &mut Findings) {
@@ -71,6 +72,24 @@ fn check_ports(group: &TaskGroup, found: &mut Findings) {
     for network in &group.networks {
         for port in network.reserved_ports.iter().filter(|port| port.value == 0) {
             found.error(format_args!("port {:?}: a static port needs a number", port.label));
+        }
+        found.require(
+            network.hostname.is_empty() || group.is_isolated(),
+            "network: hostname needs a mode other than host",
+        );
+        let has_plugins = matches!(network.mode, NetworkMode::Bridge | NetworkMode::Cni(_));
+        found.require(network.cni.is_none() || has_plugins, "network: cni needs the mode bridge or cni/NAME");
+        let has_ports = group.ports().next().is_some();
+        found.require(network.mode != NetworkMode::None || !has_ports, "network: the mode none can have no ports");
+        for server in network.dns.iter().flat_map(|dns| &dns.servers).filter(|server| !server.contains("${")) {
+            let is_address = server.split('%').next().is_some_and(|it| it.parse::<std::net::IpAddr>().is_ok());
+            found.require(is_address, format_args!("network: the DNS server {server:?} is not an IP address"));
+        }
+        for task in group.tasks.iter().filter(|task| network.dns.is_some() && task.driver == "raw_exec") {
+            found.warn(format_args!(
+                "network: dns does not reach task {:?}, as raw_exec uses the host's files",
+                task.name
+            ));
         }
         if network.mbits > 0 {
             found.warn("network: mbits reserves nothing; remove it");

@@ -1,5 +1,5 @@
 use super::Findings;
-use crate::job::{AddressMode, Check, CheckKind, OnUpdate, Provider, Service, Task, TaskGroup};
+use crate::job::{AddressMode, Check, CheckKind, NetworkMode, OnUpdate, Provider, Service, Task, TaskGroup};
 use crate::{Duration, closest};
 
 /// Checks the services of a task, or with none those of the group.
@@ -11,6 +11,11 @@ pub(super) fn check_all(group: &TaskGroup, task: Option<&Task>, found: &mut Find
             let is_new = seen.insert((&service.name, &service.port, &service.task));
             found.require(is_new, "it is declared more than once with the same port");
             check_service(group, service, found);
+            let modes = service.checks.iter().map(|check| check.address_mode).chain([service.address_mode]);
+            modes
+                .collect::<std::collections::BTreeSet<_>>()
+                .into_iter()
+                .for_each(|mode| check_mode(group, task, mode, found));
         });
     }
 }
@@ -32,6 +37,19 @@ fn check_service(group: &TaskGroup, service: &Service, found: &mut Findings) {
     for check in &service.checks {
         found.within("check", &check.name, |found| check_check(group, service, check, found));
     }
+}
+
+fn check_mode(group: &TaskGroup, task: Option<&Task>, mode: AddressMode, found: &mut Findings) {
+    let is_wired = matches!(group.network_mode(), NetworkMode::Bridge | NetworkMode::Cni(_));
+    let (holds, need) = match mode {
+        AddressMode::Auto | AddressMode::Host => return,
+        AddressMode::Alloc | AddressMode::AllocIpv6 => (is_wired, "a network whose mode is bridge or cni/NAME"),
+        AddressMode::Driver => {
+            let has_address = |task: &Task| is_wired || !["exec", "raw_exec"].contains(&task.driver.as_str());
+            (task.is_some_and(has_address), "the service of a task that has an address of its own")
+        }
+    };
+    found.require(holds, format_args!("address_mode \"{mode}\" needs {need}"));
 }
 
 /// A run-time reference stands for something valid.
