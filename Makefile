@@ -4,6 +4,8 @@ ROCKSDB ?= $(if $(shell command -v micromamba),prebuilt,source)
 
 ifeq ($(ROCKSDB),prebuilt)
 export ROCKSDB_LIB_DIR := $(CURDIR)/target/rocksdb-11.8.1/lib
+# Loading the shared library would take most of the time of a short command.
+release: export ROCKSDB_STATIC := 1
 endif
 
 .PHONY: build run test lint release sim prepare

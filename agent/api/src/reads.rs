@@ -62,6 +62,15 @@ impl Request {
     }
 }
 
+/// Rows that are turned into their views one at a time, as they are written.
+struct Views<R, F>(Vec<R>, F);
+
+impl<R: Clone, V: Serialize, F: Fn(R) -> V> Serialize for Views<R, F> {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(self.0.iter().cloned().map(&self.1))
+    }
+}
+
 /// A state, and the index of what the route shows of it.
 pub struct Seen<'a> {
     request: &'a Request,
@@ -130,7 +139,7 @@ impl Seen<'_> {
             response.insert_header(("x-nomad-nexttoken", token));
             rows.truncate(size);
         }
-        request.finish(response, &rows.into_iter().map(view).collect::<Vec<_>>())
+        request.finish(response, &Views(rows, view))
     }
 
     /// A [`list`](Self::list) of records, oldest first.

@@ -95,7 +95,7 @@ stored!(Allocation {
 impl Allocation {
     /// Such as `web.main[0]`.
     pub fn name(&self) -> String {
-        format!("{}.{}[{}]", self.job.id, self.group, self.index)
+        [&self.job.id, ".", &self.group, "[", &self.index.to_string(), "]"].concat()
     }
 
     pub fn task_group(&self) -> &TaskGroup {

@@ -21,9 +21,11 @@ fn options() -> Options {
     // Small buffers keep an agent's memory level. Several of them, and patience with their files, take a burst.
     options.set_write_buffer_size(512 << 10);
     options.set_max_write_buffer_number(16);
-    options.set_level_zero_file_num_compaction_trigger(16);
     options.set_level_zero_slowdown_writes_trigger(128);
     options.set_level_zero_stop_writes_trigger(256);
+    // Files of like size are merged, so few stay open, and a large snapshot is not rewritten for each small one.
+    options.set_compaction_style(rocksdb::DBCompactionStyle::Universal);
+    options.set_level_zero_file_num_compaction_trigger(4);
     options.set_max_manifest_file_size(1 << 20);
     options.set_compression_type(DBCompressionType::Lz4);
     options.set_max_open_files(64);
