@@ -29,7 +29,8 @@ const TUNING: &str = "it tunes a part of Nomad that Troupe does not have";
 const ENTERPRISE: &str = "it belongs to Nomad Enterprise";
 const NO_ACL: &str = "Troupe has no ACLs";
 const NO_VAULT: &str = "Troupe does not talk to Vault";
-const NO_PLUGINS: &str = "Troupe's only drivers are raw_exec and exec, and it loads no plugins";
+const NO_PLUGINS: &str = "Troupe's only drivers are raw_exec, exec and docker, and it loads no plugins";
+const NO_DOCKER_TLS: &str = "Troupe reaches Docker through its socket or plain TCP only";
 const OWN_LOG: &str = "Troupe logs to its standard output, in one format";
 const FIXED_FOLDERS: &str = "Troupe keeps everything under data_dir";
 
@@ -73,6 +74,10 @@ const TABLE: &[Entry] = &[
     entry(Notice, "plugin.raw_exec.config", "no_cgroups", TUNING),
     entry(Notice, "plugin.exec", "args", TUNING),
     entry(Notice, "plugin.exec.config", "no_pivot_root", TUNING),
+    entry(Notice, "plugin.docker", "args", TUNING),
+    entry(Refused, "plugin.docker.config", "tls", NO_DOCKER_TLS),
+    entry(Notice, "plugin.docker.config", "nvidia_runtime", "Troupe schedules no devices"),
+    entry(Notice, "plugin.docker.config", "windows_allow_insecure_container_admin", "Troupe runs on Linux only"),
 
     entry(Refused, "server", "data_dir", FIXED_FOLDERS),
     entry(Refused, "server", "non_voting_server", "every Troupe server votes"),
@@ -102,6 +107,7 @@ const TABLE: &[Entry] = &[
         disk_free_mb gc_parallel_destroys nomad_service_discovery fingerprint users", TUNING),
     entry(Notice, "client.reserved", "iops", TUNING),
     entry(Notice, "client.server_join", "retry_max retry_interval", "a client never stops trying to reach a server"),
+    entry(Refused, "client.options", "docker.tls.*", NO_DOCKER_TLS),
     entry(Notice, "client.options", "*", "Troupe does not have this option"),
     entry(Notice, "client.artifact", "gcs_timeout hg_timeout s3_timeout", "artifacts come over HTTP and git only"),
     entry(Notice, "client.artifact", "disable_artifact_inspection disable_filesystem_isolation \

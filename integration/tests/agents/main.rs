@@ -3,6 +3,7 @@
 pub mod harness;
 
 mod cluster;
+mod docker;
 mod events;
 mod isolation;
 mod jobs;

@@ -153,3 +153,35 @@ fn a_broken_system_version_reaches_one_node_and_is_reverted_every_time() {
     assert_eq!(lines(&starts), ["good", "good", "good", "first", "good", "second", "good"]);
     server.allocs("proxy", "running", 3);
 }
+
+#[test]
+fn a_system_container_with_a_broken_config_reaches_one_node_and_is_reverted() {
+    let Some(image) = Image::import() else { return };
+    let cluster = Cluster::start(1, 2, &with_docker(""));
+    let server = &cluster.servers[0];
+    let job = |config: &str| {
+        let check = "check = {\n type = \"http\"\n path = \"/proxy.conf\"\n interval = \"1s\"\n timeout = \"5s\"\n}";
+        let more = format!(
+            "service {{\n provider = \"nomad\"\n port = \"http\"\n {check}\n}}\n kill_signal = \"SIGKILL\"\n\
+             template {{\n destination = \"local/proxy.conf\"\n data = \"{config}\"\n}}"
+        );
+        let task = image.task("proxy", ". /local/proxy.conf", "port_map { http = 80 }", &more);
+        let task = task.replace("cpu = 10", "cpu = 10\n network {\n port \"http\" {}\n }");
+        format!(
+            "job \"proxy\" {{\n type = \"system\"\n update {{\n max_parallel = 1\n health_check = \"checks\"\n\
+             min_healthy_time = \"1s\"\n auto_revert = true\n }}\n\
+             group \"g\" {{\n restart {{\n attempts = 0\n mode = \"fail\"\n }}\n {task} }}\n}}"
+        )
+    };
+    let run = |text: String| server.cli(&["job", "run", "-"], &text).status.code();
+    until_equal(|| items(&server.get("/v1/nodes")).len(), 2);
+    assert_eq!(run(job("httpd -f -p 80 -h /local")), Some(0));
+
+    assert_eq!(run(job("httpd -f -p 80 -h /local )")), Some(1));
+
+    assert_eq!(server.get("/v1/job/proxy/deployment")["Status"], "successful");
+    assert_eq!(server.get("/v1/job/proxy")["Version"], 2);
+    let allocs = server.get("/v1/job/proxy/allocations");
+    assert_eq!(items(&allocs).iter().filter(|alloc| alloc["JobVersion"] == 1).count(), 1);
+    server.allocs("proxy", "running", 2);
+}

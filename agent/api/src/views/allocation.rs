@@ -188,7 +188,10 @@ fn allocated_resources(alloc: &Allocation) -> Value {
     let tasks = group.tasks.iter().map(|task| {
         let TaskResources { cpu_mhz, cores, memory_mb, memory_max_mb } = alloc.resources_of(task);
         let memory = json!({"MemoryMB": memory_mb, "MemoryMaxMB": memory_max_mb});
-        (task.name.clone(), json!({"Cpu": {"CpuShares": cpu_mhz, "ReservedCores": cores}, "Memory": memory}))
+        let cpu = json!({"CpuShares": cpu_mhz, "ReservedCores": cores});
+        // Tools look for the ports of a `port_map` in its task.
+        let networks = task.config.contains_key("port_map").then(|| networks(alloc));
+        (task.name.clone(), json!({"Cpu": cpu, "Memory": memory, "Networks": networks}))
     });
     json!({
         "Tasks": tasks.collect::<Map<_, _>>(),

@@ -139,6 +139,7 @@ pub struct Options {
     pub user_denylist: Option<Vec<String>>,
     pub user_checked_drivers: Option<Vec<String>>,
     pub(super) raw_exec_enabled: bool,
+    pub(super) docker: troupe_model::docker::Plugin,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -300,6 +301,7 @@ impl Options {
             user_denylist: list("user.denylist"),
             user_checked_drivers: list("user.checked_drivers"),
             raw_exec_enabled: block.or("driver.raw_exec.enable", false),
+            docker: super::docker::from_options(block),
         }
     }
 }

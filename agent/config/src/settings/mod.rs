@@ -2,6 +2,7 @@
 
 mod client;
 mod cni;
+mod docker;
 mod network;
 mod plugins;
 mod server;
@@ -122,7 +123,7 @@ impl Config {
                 rpc_max_conns_per_client: Some(limits.or("rpc_max_conns_per_client", 100)).filter(|&most| most > 0),
             }),
             autopilot: root.block("autopilot", server::read_autopilot),
-            plugins: root.block("plugin", |plugins| Plugins::read(plugins, client.options.raw_exec_enabled)),
+            plugins: root.block("plugin", |plugins| Plugins::read(plugins, &client.options)),
             server,
             client,
             acl: Acl::default(),

@@ -1,8 +1,10 @@
 //! The `plugin` blocks of the built-in drivers.
 
 use serde::Serialize;
+use troupe_model::docker::Plugin;
 
 use super::values::Ranges;
+use super::{Options, docker};
 use crate::section::{Section, settings_from_text};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -10,6 +12,9 @@ use crate::section::{Section, settings_from_text};
 pub struct Plugins {
     pub raw_exec: RawExecConfig,
     pub exec: ExecConfig,
+    /// Skipped because the options of a log driver may hold a token.
+    #[serde(skip)]
+    pub docker: Plugin,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -40,15 +45,16 @@ troupe_model::named! {
 settings_from_text!(NamespaceMode);
 
 impl Plugins {
-    /// `raw_exec_enabled` is what the older spelling, in the client's options, says.
-    pub(super) fn read(plugins: &mut Section, raw_exec_enabled: bool) -> Self {
+    /// The client's options hold an older spelling of some settings.
+    pub(super) fn read(plugins: &mut Section, older: &Options) -> Self {
         Self {
             raw_exec: config_of(plugins, "raw_exec", |config| RawExecConfig {
-                enabled: config.or("enabled", raw_exec_enabled),
+                enabled: config.or("enabled", older.raw_exec_enabled),
                 denied_host_uids: config.or_default("denied_host_uids"),
                 denied_host_gids: config.or_default("denied_host_gids"),
                 denied_envvars: config.or_default("denied_envvars"),
             }),
+            docker: config_of(plugins, "docker", |config| docker::read(config, older.docker.clone())),
             exec: config_of(plugins, "exec", |config| ExecConfig {
                 default_pid_mode: config.or_default("default_pid_mode"),
                 default_ipc_mode: config.or_default("default_ipc_mode"),

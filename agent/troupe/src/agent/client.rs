@@ -7,6 +7,7 @@ use tokio::sync::watch;
 use troupe_client::{ArtifactSettings, Client, GcSettings, NetworkChoice, Seams, Settings, TemplateSettings};
 use troupe_config::{ClientConfig, Config, NameFilter, NamespaceMode, Ranges, Wait};
 use troupe_disk::{DataFolder, RocksDisk};
+use troupe_docker::Docker;
 use troupe_drivers::network::CniSettings;
 use troupe_drivers::{DeniedIds, Exec, RawExec};
 use troupe_model::{Capacity, HostVolume, NodeInfo};
@@ -56,7 +57,10 @@ pub fn assemble(
     http: Handover,
 ) -> anyhow::Result<(Client, Reconfigure)> {
     let disk = Arc::new(RocksDisk::open(&folder.private("client")?.join("db"))?);
-    let seams = Seams::real(folder.path(), disk, network, http, drivers(config), cni(&config.client))?;
+    let mut seams = Seams::real(folder.path(), disk, network, http, drivers(config), cni(&config.client))?;
+    if config.client.options.drivers.allows("docker") {
+        seams.drivers.push(Arc::new(Docker::new(config.plugins.docker.clone(), folder.path())));
+    }
     let settings = watch::Sender::new(settings(config));
     Ok((Client::open(settings.subscribe(), seams, &mut rand::rng())?, Reconfigure(settings)))
 }

@@ -51,6 +51,7 @@ impl Agent {
              advertise {{ http = \"{address}\" rpc = \"{address}\" serf = \"{address}\" }}\n\
              server {{ enabled = {server} bootstrap_expect = {} }}\n\
              client {{ enabled = {client} network_interface = \"lo\" cpu_total_compute = 100000 memory_total_mb = 100000 }}\n\
+             client {{ options {{ \"driver.denylist\" = \"docker\" }} }}\n\
              plugin \"raw_exec\" {{ config {{ enabled = true }} }}\n",
             u8::from(server),
         ));

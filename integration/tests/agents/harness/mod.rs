@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod agent;
+mod docker;
 mod endpoint;
 mod job;
 
@@ -12,6 +13,7 @@ pub use nix::sys::signal::Signal;
 pub use serde_json::{Value, json};
 
 pub use self::agent::{Agent, Cluster, Role};
+pub use self::docker::{Image, docker, with_docker};
 pub use self::endpoint::Endpoint;
 pub use self::job::{IDLE, Job, UP, is_alive};
 
@@ -42,16 +44,20 @@ pub fn until_equal<T: PartialEq<W> + Debug, W: Debug>(mut look: impl FnMut() -> 
     });
 }
 
-/// Whether a test that needs root can run. If not it says so, and in CI it fails.
-pub fn is_root() -> bool {
-    let is_root = nix::unistd::geteuid().is_root();
-    if !is_root {
-        assert!(std::env::var_os("CI").is_none(), "this test needs root, and must run in CI");
+/// Whether a test can run, given whether it `has` what it `needs`. If not it says so, and in CI it fails.
+pub fn can_run(has: bool, needs: &str) -> bool {
+    if !has {
+        assert!(std::env::var_os("CI").is_none(), "this test needs {needs}, and must run in CI");
         // Past the test runner, which would hide the words of a test that passes.
-        let words = format!("skipped, because it needs root: {}\n", std::thread::current().name().unwrap_or_default());
+        let words =
+            format!("skipped, because it needs {needs}: {}\n", std::thread::current().name().unwrap_or_default());
         std::io::Write::write_all(&mut std::io::stderr(), words.as_bytes()).unwrap();
     }
-    is_root
+    has
+}
+
+pub fn is_root() -> bool {
+    can_run(nix::unistd::geteuid().is_root(), "root")
 }
 
 pub fn signal(pid: u32, signal: Signal) {

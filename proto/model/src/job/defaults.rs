@@ -5,8 +5,8 @@
 use serde_json::{Map, Value};
 
 use super::{ArtifactMode, Constraint, Job, Operator, Service, TaskGroup};
-use crate::Duration;
 use crate::json::{get, get_mut, is_set, take};
+use crate::{Duration, docker};
 
 type Object = Map<String, Value>;
 
@@ -99,6 +99,7 @@ fn fill_group(group: &mut Object, job: &Inherited) {
         {
             inherit(logs, "Disabled", &Value::Bool(!enabled));
         }
+        let earlier = networks.len();
         if let Some(resources) = block(task, "Resources") {
             if get(resources, "Cores").is_some_and(|cores| !is_zero(cores)) {
                 inherit(resources, "CPU", &0.into());
@@ -107,6 +108,7 @@ fn fill_group(group: &mut Object, job: &Inherited) {
                 networks.append(own);
             }
         }
+        publish_ports(task, &networks[earlier..]);
     }
     if !networks.is_empty() {
         inherit(group, "Networks", &Value::Array(Vec::new()));
@@ -189,6 +191,21 @@ pub(super) fn fill_typed(job: &mut Job) {
 }
 
 /// `distinct_hosts = false` constrains nothing.
+/// Docker publishes every port of a task's own networks. Once those are the group's, only `ports` can say so.
+fn publish_ports(task: &mut Object, networks: &[Value]) {
+    let lists = networks.iter().filter_map(Value::as_object).flat_map(|network| {
+        ["ReservedPorts", "DynamicPorts"].into_iter().filter_map(|key| get(network, key)?.as_array())
+    });
+    let labels: Vec<_> = lists.flatten().filter_map(|port| get(port.as_object()?, "Label")).cloned().collect();
+    if !labels.is_empty()
+        && get(task, "Driver").is_some_and(|driver| driver == docker::DRIVER)
+        && let Some(config) = block(task, "Config")
+        && let Value::Array(ports) = config.entry("ports").or_insert_with(|| Value::Array(Vec::new()))
+    {
+        ports.extend(labels);
+    }
+}
+
 fn drop_disabled(constraints: &mut Vec<Constraint>) {
     constraints.retain(|it| it.operator != Operator::DistinctHosts || it.value != "false");
 }

@@ -21,7 +21,7 @@ named! {
         9: TaskSchedule = "task schedules",
         10: VerticalScaling = "vertical scaling policies",
         11: Secrets = "secret blocks",
-        12: Driver = "drivers other than raw_exec and exec",
+        12: Driver = "drivers other than raw_exec, exec and docker",
         13: NetworkDevice = "a network's device, cidr and ip",
         15: DynamicVolumes = "dynamic host volumes",
         16: SeLinux = "SELinux labels",
@@ -96,7 +96,7 @@ pub(super) fn refuse(job: &Job, found: &mut Findings) {
             refuse_services(&group.services, found);
             for task in &group.tasks {
                 found.within("task", &task.name, |found| {
-                    if !["raw_exec", "exec", ""].contains(&task.driver.as_str()) {
+                    if !["raw_exec", "exec", "docker", ""].contains(&task.driver.as_str()) {
                         found.error(format_args!("driver {:?}: {}", task.driver, Feature::Driver.refusal()));
                     }
                     for key in task.config.keys().filter(|key| is_cgroup_override(key)) {

@@ -1,6 +1,6 @@
 use super::Findings;
 use crate::job::{Task, unsupported};
-use crate::{Value, closest};
+use crate::{Value, closest, docker};
 
 #[derive(Clone, Copy)]
 enum Shape {
@@ -29,6 +29,10 @@ pub(super) fn check(task: &Task, found: &mut Findings) {
         "" => return found.error("driver is required"),
         "raw_exec" => RAW_EXEC,
         "exec" => EXEC,
+        docker::DRIVER => {
+            let errors = docker::Config::read(&task.config, docker::Stage::Submitted).err().unwrap_or_default();
+            return errors.iter().for_each(|error| found.error(format_args!("config: {error}")));
+        }
         _ => return,
     };
     let has_command = task.config.get("command").is_some_and(|it| *it != Value::Null && it.as_str() != Some(""));
