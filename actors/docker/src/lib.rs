@@ -112,6 +112,10 @@ impl Driver for Docker {
             let config = config_of(spec)?;
             // What will be refused is not worth a download.
             self.describe(spec, &config)?;
+            // An older daemon would take the address of an endpoint, and then give it another.
+            if config.mac_address.is_some() && self.daemon.api().await?.client_version().minor_version < 44 {
+                return Err(refused("config.mac_address needs Docker 25 or later"));
+            }
             self.fetch_image(spec, &config, tell).await
         })
     }
