@@ -90,14 +90,6 @@ impl Request {
         ["*", namespace].contains(&self.namespace())
     }
 
-    /// The namespace to write in.
-    pub fn existing_namespace<'a>(&self, name: &'a str) -> Result<&'a str, ApiError> {
-        match name {
-            DEFAULT_NAMESPACE => Ok(name),
-            _ => Err(ApiError::bad_request(format!("nonexistent namespace {name:?}: there is only \"default\""))),
-        }
-    }
-
     pub fn prefix(&self) -> &str {
         self.param("prefix").unwrap_or_default()
     }

@@ -9,6 +9,7 @@ mod fmt;
 mod https;
 mod job;
 mod monitor;
+mod namespace;
 mod node;
 mod operator;
 mod scaling;
@@ -46,6 +47,9 @@ enum Noun {
     /// Run and manage jobs
     #[command(subcommand)]
     Job(job::Command),
+    /// Manage namespaces
+    #[command(subcommand)]
+    Namespace(namespace::Command),
     /// Look at and act on client nodes
     #[command(subcommand)]
     Node(node::Command),
@@ -97,6 +101,7 @@ impl Noun {
             Self::Eval(command) => command.run(api),
             Self::Fmt(command) => command.run(),
             Self::Job(command) => command.run(api),
+            Self::Namespace(command) => command.run(api),
             Self::Node(command) => command.run(api),
             Self::Operator(command) => command.run(api),
             Self::Scaling(command) => command.run(api),

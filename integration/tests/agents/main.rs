@@ -9,6 +9,7 @@ mod isolation;
 mod jobs;
 mod keeper;
 mod networks;
+mod operating;
 mod reports;
 mod safety;
 mod scheduling;

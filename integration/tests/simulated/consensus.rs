@@ -13,7 +13,7 @@ use troupe_state::variables::{VariableCommand, VariableKey};
 use troupe_state::{Command, State};
 
 fn key(name: impl ToString) -> VariableKey {
-    VariableKey { path: name.to_string().into(), ..VariableKey::default() }
+    VariableKey { namespace: "default".into(), path: name.to_string().into() }
 }
 
 /// Makes a variable that must not exist, so that a write which ran twice would be refused.

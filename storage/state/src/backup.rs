@@ -135,7 +135,7 @@ mod tests {
     }
 
     fn put(state: &mut State, path: &str) -> Index {
-        let key = VariableKey { path: path.into(), ..VariableKey::default() };
+        let key = VariableKey { namespace: "default".into(), path: path.into() };
         let command = VariableCommand::Put { key, items: Default::default(), check_index: None, holder: None };
         apply(state, Command::Variable(command))
     }

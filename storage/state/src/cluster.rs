@@ -3,6 +3,7 @@
 use troupe_model::{AutopilotConfig, ClusterId, Index, Member, ServerId, Stamps, named, stored};
 
 use crate::command::Transaction;
+use crate::namespaces::Namespace;
 use crate::table::stamped;
 use crate::{Record, Refusal, State};
 
@@ -81,6 +82,7 @@ impl ClusterCommand {
             Self::Found { founders } => {
                 let id = tx.new_id();
                 tx.state.cluster.put(Cluster { id, ..Cluster::default() }, tx.at);
+                tx.state.namespaces.put(Namespace::built_in(), tx.at);
                 founders.into_iter().for_each(|member| tx.state.servers.put(server(member, Suffrage::Voter), tx.at));
             }
             Self::SetServer { member, suffrage } => tx.state.servers.put(server(*member, suffrage), tx.at),

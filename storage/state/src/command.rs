@@ -11,6 +11,7 @@ use crate::cluster::ClusterCommand;
 use crate::deployments::DeploymentCommand;
 use crate::garbage::Collection;
 use crate::jobs::JobCommand;
+use crate::namespaces::NamespaceCommand;
 use crate::nodes::NodeCommand;
 use crate::plans::Plans;
 use crate::scheduling::SchedulingCommand;
@@ -34,6 +35,7 @@ pub enum Command {
     Node(NodeCommand),
     Alloc(AllocCommand),
     Variable(VariableCommand),
+    Namespace(NamespaceCommand),
     Backup(BackupCommand),
     Plans(Plans),
     Deployment(DeploymentCommand),
@@ -41,8 +43,8 @@ pub enum Command {
     Collect(Collection),
 }
 stored!(enum Command {
-    1: Nothing, 2: Cluster(it), 3: Job(it), 4: Node(it), 5: Alloc(it), 6: Variable(it), 30: Backup(it), 7: Plans(it), 8: Deployment(it),
-    9: Scheduling(it), 10: Collect(it),
+    1: Nothing, 2: Cluster(it), 3: Job(it), 4: Node(it), 5: Alloc(it), 6: Variable(it), 7: Plans(it), 8: Deployment(it),
+    9: Scheduling(it), 10: Collect(it), 11: Backup(it), 12: Namespace(it),
 });
 
 pub type Outcome = Result<Applied, Refusal>;
@@ -103,6 +105,7 @@ impl State {
             Command::Job(command) => command.apply(&mut tx),
             Command::Node(command) => command.apply(&mut tx),
             Command::Alloc(command) => command.apply(&mut tx),
+            Command::Namespace(command) => command.apply(&mut tx),
             Command::Backup(command) => command.apply(&mut tx),
             Command::Variable(command) => command.apply(&mut tx),
             Command::Plans(command) => command.apply(&mut tx),

@@ -14,6 +14,7 @@ pub mod events;
 pub mod garbage;
 pub mod jobs;
 pub mod loads;
+pub mod namespaces;
 pub mod nodes;
 pub mod plans;
 pub mod scheduling;

@@ -52,6 +52,7 @@ impl State {
 
     /// Whether the cluster takes this job now. Asked when a job is registered, scaled or dispatched.
     pub fn admits(&self, job: &Job) -> Result<(), Refusal> {
+        self.require_namespace(&job.namespace)?;
         if self.scheduler_config().reject_job_registration {
             let why = "job registration, dispatch, and scale are disabled by the scheduler configuration";
             return Err(Refusal::Invalid(why.to_owned()));

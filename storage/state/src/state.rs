@@ -10,6 +10,7 @@ use crate::backup::Staged;
 use crate::cluster::{Cluster, Server};
 use crate::jobs::{JobHead, JobVersion, ScalingLog};
 use crate::loads::NodeLoad;
+use crate::namespaces::Namespace;
 use crate::summaries::JobSummary;
 use crate::variables::{Key, Lock, Variable};
 use crate::{Record, Table, Topic};
@@ -99,4 +100,5 @@ tables! {
     /// One row, once an operator has set it.
     30: autopilot: AutopilotConfig,
     31: staged: Staged,
+    32: namespaces: Namespace,
 }

@@ -139,6 +139,7 @@ impl VariableCommand {
             Self::FirstKey(key) if state.keys.is_empty() => state.keys.put(key, at),
             Self::FirstKey(_) => {}
             Self::Put { key, items, check_index, holder } => {
+                state.require_namespace(&key.namespace)?;
                 state.check_index(&key, check_index)?;
                 if state.locks.get(&key).is_some() {
                     state.check_holder(&key, holder)?;
@@ -151,6 +152,7 @@ impl VariableCommand {
                 state.variables.remove(&key, at);
             }
             Self::Acquire { lock, items } => {
+                state.require_namespace(&lock.key.namespace)?;
                 state.check_holder(&lock.key, None)?;
                 state.variables.put(Variable { key: lock.key(), items, ..Variable::default() }, at);
                 state.locks.put(lock, at);

@@ -7,6 +7,7 @@ mod deployments;
 mod evaluations;
 mod events;
 mod jobs;
+mod namespaces;
 mod node_pools;
 mod nodes;
 mod operator;
@@ -30,6 +31,7 @@ pub fn all() -> Vec<Route> {
         events::routes,
         jobs::routes,
         node_pools::routes,
+        namespaces::routes,
         nodes::routes,
         operator::routes,
         scheduler::routes,

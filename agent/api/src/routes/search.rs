@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use troupe_model::job::Job;
-use troupe_model::{DEFAULT_NAMESPACE, JobKey, named};
+use troupe_model::{JobKey, named};
 use troupe_state::{State, Topic};
 
 use crate::error::{ApiError, Reply};
@@ -88,7 +88,7 @@ fn ids<'a>(
             let keys = state.variables.iter().map(|variable| &variable.key);
             Box::new(keys.filter(|key| request.covers(&key.namespace)).map(|key| key.path.to_string()))
         }
-        Context::Namespaces => Box::new(std::iter::once(DEFAULT_NAMESPACE.to_owned())),
+        Context::Namespaces => Box::new(state.namespaces.iter().map(|namespace| namespace.name.clone())),
     };
     Box::new(all.filter(move |id| id.starts_with(prefix)))
 }

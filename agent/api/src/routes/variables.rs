@@ -97,7 +97,6 @@ struct Write {
 
 async fn write(mut request: Request) -> Reply {
     let Write { mut items, lock: terms } = request.body().await?;
-    request.existing_namespace(request.namespace())?;
     let (key, server, check_index) = (key_of(&request), request.server(), request.parsed("cas")?);
     check(&key.path, &items).map_err(ApiError::bad_request)?;
     let holder =

@@ -41,7 +41,7 @@ pub struct SyntaxError {
 
 /// Reads a file, as JSON if it begins with `{`. A byte order mark and CRLF line ends make no difference.
 pub fn parse(text: &str) -> Result<Vec<Item>, SyntaxError> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = text.trim_start_matches('\u{feff}').replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n");
     let json = text.trim_start().starts_with('{');
     let mut parser = Parser { lexer: Lexer::new(&text, json), token: Token::End, json };
     parser.advance()?;

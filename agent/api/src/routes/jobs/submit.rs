@@ -55,7 +55,6 @@ fn examine(request: &Request, body: &mut Value) -> Result<(Job, Report), ApiErro
         request.namespace().clone_into(&mut job.namespace);
     }
     let (mut report, region) = (job.validate(), &request.server().settings().region);
-    report.errors.extend(request.existing_namespace(&job.namespace).err().map(|error| error.message));
     if job.region != *region && job.region != "global" {
         report.errors.push(format!("No path to region {:?}: this is {region:?}", job.region));
     }
