@@ -11,7 +11,7 @@ use troupe_wire::link::Assignments;
 use crate::node::{Crew, Node};
 use crate::progress::Stage;
 use crate::slot::Slot;
-use crate::{alloc, fingerprint, gc, journal, room, sources, uplink};
+use crate::{alloc, consul, fingerprint, gc, journal, room, sources, uplink};
 
 pub struct ClientActor {
     node: Arc<Node>,
@@ -114,6 +114,11 @@ impl Actor for ClientActor {
         // A full disk is waited out: tasks run on meanwhile.
         let node = self.node.clone();
         self.scope.run(Spec::new("journal").contained(), move |scope| journal::keep(node.clone(), scope));
+        if let Some(access) = self.node.seams.consul.clone() {
+            let node = self.node.clone();
+            self.scope
+                .run(Spec::new("consul").contained(), move |scope| consul::keep(node.clone(), access.clone(), scope));
+        }
         let node = self.node.clone();
         self.scope.run(Spec::new("fingerprint"), move |scope| fingerprint::keep(node.clone(), scope));
         let mut info = self.node.info.subscribe();

@@ -16,6 +16,9 @@ use crate::progress::Stage;
 /// How often to look for a driver that has come or gone, or an address that has changed.
 const EVERY: Duration = Duration::from_secs(30);
 
+/// How long the node's first description waits to learn whether there is a Consul.
+const CONSUL_PATIENCE: Duration = Duration::from_millis(500);
+
 pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
     let (mut changes, mut meta) = (node.settings.clone(), node.meta.subscribe());
     let watcher = Arc::new(Watcher { node: node.clone(), news: Notify::new() });
@@ -23,6 +26,10 @@ pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
         let (driver, watcher) = (driver.clone(), watcher.clone());
         let spec = Spec::named("driver", driver.traits().name).contained();
         scope.run(spec, move |_| look_after(driver.clone(), watcher.clone()));
+    }
+    let mut consul = node.consul.attributes.subscribe();
+    if node.seams.consul.is_some() {
+        let _ = tokio::time::timeout(CONSUL_PATIENCE, consul.wait_for(Option::is_some)).await;
     }
     loop {
         let (settings, machine) = (changes.borrow_and_update().clone(), node.seams.machine.clone());
@@ -37,6 +44,7 @@ pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
             Ok(mut info) => {
                 info.id = node.identity.id;
                 info.attributes.retain(|name, _| !hidden.iter().any(|prefix| name.starts_with(prefix)));
+                info.attributes.extend(consul.borrow_and_update().clone().unwrap_or_default());
                 for (key, value) in meta.borrow_and_update().clone() {
                     info.meta.remove(&key);
                     info.meta.extend(value.map(|value| (key, value)));
@@ -58,6 +66,7 @@ pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
             biased;
             Ok(()) = changes.changed() => {}
             Ok(()) = meta.changed() => {}
+            Ok(()) = consul.changed() => {}
             () = watcher.news.notified() => {}
             () = tokio::time::sleep(EVERY) => {}
         }

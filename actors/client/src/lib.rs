@@ -8,6 +8,7 @@ mod alloc;
 mod artifact;
 mod check;
 mod client;
+pub mod consul;
 mod env;
 mod fingerprint;
 pub mod folders;

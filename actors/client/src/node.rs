@@ -14,6 +14,7 @@ use troupe_supervision::Scope;
 use troupe_transport::{Dialer, Stream};
 use troupe_wire::Purpose;
 
+use crate::consul::Board;
 use crate::folders::Folders;
 use crate::gc::Demand;
 use crate::journal::{Backlog, Identity, Records};
@@ -49,6 +50,7 @@ pub struct Node {
     /// For calls that block and come from outside the tree.
     pub scope: OnceLock<Scope>,
     pub sources: Sources,
+    pub consul: Arc<Board>,
     /// Wakes the `gc` actor.
     pub gc_wanted: Notify,
     pub gc_demands: Mutex<Vec<Demand>>,
@@ -76,6 +78,7 @@ impl Node {
             started: OnceLock::new(),
             scope: OnceLock::new(),
             sources: Sources::default(),
+            consul: Arc::default(),
             gc_wanted: Notify::new(),
             gc_demands: Mutex::default(),
             long_calls: Semaphore::new(LONG_CALLS_AT_ONCE),

@@ -8,6 +8,7 @@ use troupe_state::disk::Disk;
 use troupe_transport::{Handover, Network};
 
 use crate::check::NetworkProber;
+use crate::consul::Consul;
 use crate::folders::{Folders, HostFolders};
 use crate::{LocalMachine, Machine, Prober};
 
@@ -25,10 +26,12 @@ pub struct Seams {
     pub prober: Arc<dyn Prober>,
     /// Without it, the node offers only its own network.
     pub networks: Option<Arc<dyn Networks>>,
+    /// Without it, the node never calls Consul.
+    pub consul: Option<Consul>,
 }
 
 impl Seams {
-    /// Those of this machine, under `data_dir`. A driver that is `None` is left out altogether.
+    /// Those of this machine, under `data_dir`. A driver that is `None` is left out altogether, as is Consul.
     pub fn real(
         data_dir: &Path,
         disk: Arc<dyn Disk>,
@@ -49,6 +52,7 @@ impl Seams {
             folders: Arc::new(HostFolders::new(alloc_dir.clone())?),
             machine: Arc::new(LocalMachine { alloc_dir }),
             prober: Arc::new(NetworkProber),
+            consul: None,
             networks: Some(Arc::new(HostNetworks { settings: cni, folder: data_dir.join("client/networks") })),
         })
     }

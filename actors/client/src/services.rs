@@ -1,11 +1,11 @@
 //! The catalog entries of an allocation's services.
 
-use troupe_model::job::{AddressMode, Service};
+use troupe_model::job::{AddressMode, Provider, Service};
 use troupe_model::{AllocatedPort, Allocation, NodeInfo, ServiceEntry};
 
 use crate::env::Env;
 
-/// The entries for the services of a task, or with none for those of the group.
+/// The built-in catalog's entries for the services of a task, or with none for those of the group.
 pub fn entries(
     alloc: &Allocation,
     task: Option<&str>,
@@ -13,32 +13,45 @@ pub fn entries(
     env: &Env,
     node: &NodeInfo,
 ) -> Vec<ServiceEntry> {
-    let owner = task.map_or_else(|| format!("group-{}", alloc.group), str::to_owned);
-    let entry = |service: &Service| {
-        let (name, label) = (env.fill(&service.name), env.fill(&service.port));
-        let (address, port) = endpoint(alloc, node, env, service.address_mode, &env.fill(&service.address), &label)
-            .or_else(|| {
-                let (mode, is_wired) = (service.address_mode, alloc.network.is_some());
-                is_wired.then(
-                    || tracing::warn!(alloc_id = %alloc.id, name, "a service is not listed: it has no {mode} address"),
-                );
-                None
-            })?;
-        let tags = if alloc.canary && !service.canary_tags.is_empty() { &service.canary_tags } else { &service.tags };
-        Some(ServiceEntry {
-            id: format!("_nomad-task-{}-{owner}-{name}-{label}", alloc.id),
-            name,
-            job: alloc.job.key(),
-            alloc_id: alloc.id,
-            node_id: node.id,
-            datacenter: node.datacenter.clone(),
-            address,
-            port,
-            tags: env.fill_all(tags),
-            ..ServiceEntry::default()
-        })
-    };
-    services.iter().filter_map(entry).collect()
+    let built_in = services.iter().filter(|service| service.provider == Provider::Nomad);
+    built_in.filter_map(|service| entry(alloc, task, service, env, node)).collect()
+}
+
+/// How the ids of the services of a task begin, or with none those of the group.
+pub fn id_prefix(alloc: &Allocation, task: Option<&str>) -> String {
+    format!("_nomad-task-{}-{}-", alloc.id, task.map_or_else(|| format!("group-{}", alloc.group), str::to_owned))
+}
+
+/// `None` if it has no address, or none yet.
+pub fn entry(
+    alloc: &Allocation,
+    task: Option<&str>,
+    service: &Service,
+    env: &Env,
+    node: &NodeInfo,
+) -> Option<ServiceEntry> {
+    let (name, label) = (env.fill(&service.name), env.fill(&service.port));
+    let (address, port) = endpoint(alloc, node, env, service.address_mode, &env.fill(&service.address), &label)
+        .or_else(|| {
+            let (mode, is_wired) = (service.address_mode, alloc.network.is_some());
+            is_wired.then(
+                || tracing::warn!(alloc_id = %alloc.id, name, "a service is not listed: it has no {mode} address"),
+            );
+            None
+        })?;
+    let tags = if alloc.canary && !service.canary_tags.is_empty() { &service.canary_tags } else { &service.tags };
+    Some(ServiceEntry {
+        id: format!("{}{name}-{label}", id_prefix(alloc, task)),
+        name,
+        job: alloc.job.key(),
+        alloc_id: alloc.id,
+        node_id: node.id,
+        datacenter: node.datacenter.clone(),
+        address,
+        port,
+        tags: env.fill_all(tags),
+        ..ServiceEntry::default()
+    })
 }
 
 /// Where a port is reached, given its label or number. An `address` that is not empty stands for the host's.

@@ -1,4 +1,4 @@
-//! The `sources` actor and its `watch` children: one blocking query for each variable or service that the node's
+//! The `sources` actor and its `watch` children: one blocking query for each variable, key or service that the node's
 //! templates use, however many tasks use it.
 
 use std::collections::BTreeMap;
@@ -15,6 +15,7 @@ use tokio::time::{sleep, timeout};
 use troupe_supervision::{Scope, Spec};
 use troupe_template::Source;
 
+use crate::consul;
 use crate::http_client::Connection;
 use crate::node::Node;
 
@@ -81,6 +82,9 @@ async fn follow(node: Arc<Node>, source: Source) -> Result<(), Infallible> {
     let Some(sender) = node.sources.wanted.lock().get(&source).cloned() else { return Ok(()) };
     let (mut server, mut pause) = (node.server.subscribe(), FIRST_PAUSE);
     let asking = async {
+        if let Source::Consul(query) = &source {
+            match consul::follow(node.seams.consul.as_ref(), query, &sender).await {}
+        }
         loop {
             let _ = server.wait_for(Option::is_some).await;
             let Err(why) = tokio::select! {
@@ -138,5 +142,6 @@ fn target(source: &Source) -> String {
         }
         Source::Service { namespace, name } => format!("/v1/service/{}?namespace={}", encode(name), encode(namespace)),
         Source::Services { namespace } => format!("/v1/services?namespace={}", encode(namespace)),
+        Source::Consul(_) => unreachable!("Consul is asked, and not a server"),
     }
 }

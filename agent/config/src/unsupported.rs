@@ -54,12 +54,10 @@ const TABLE: &[Entry] = &[
     entry(Notice, "limits", "https_handshake_timeout rpc_handshake_timeout", TUNING),
     entry(Notice, "autopilot", "enable_redundancy_zones disable_upgrade_migration enable_custom_upgrades", ENTERPRISE),
     entry(Notice, "ui", "enabled show_cli_hints content_security_policy consul vault label", "Troupe has no web UI"),
-    entry(Notice, "consul", "name address grpc_address auth token timeout namespace ssl verify_ssl share_ssl ca_file \
-        grpc_ca_file cert_file key_file tags auto_advertise checks_use_advertise client_auto_join server_auto_join \
-        client_service_name client_http_check_name client_failures_before_critical client_failures_before_warning \
-        server_service_name server_http_check_name server_serf_check_name server_rpc_check_name \
-        server_failures_before_critical server_failures_before_warning allow_unauthenticated service_identity \
-        task_identity service_auth_method task_auth_method", "Troupe does not talk to Consul"),
+    entry(Refused, "consul", "namespace", "Troupe does not support Consul's namespaces"),
+    entry(Notice, "consul", "grpc_address grpc_ca_file share_ssl", "Troupe does not support Consul Connect"),
+    entry(Notice, "consul", "allow_unauthenticated service_identity task_identity service_auth_method \
+        task_auth_method", "Troupe issues no workload identities, and calls Consul with the agent's token"),
     entry(Notice, "vault", "name enabled address token namespace create_from_role allow_unauthenticated task_token_ttl \
         default_identity jwt_auth_backend_path ca_file ca_path cert_file key_file tls_server_name tls_skip_verify",
         NO_VAULT),
@@ -113,8 +111,7 @@ const TABLE: &[Entry] = &[
     entry(Notice, "client.artifact", "disable_artifact_inspection disable_filesystem_isolation \
         filesystem_isolation_extra_paths", TUNING),
     entry(Refused, "client.template", "disable_file_sandbox", "a template reads only its allocation's files"),
-    entry(Notice, "client.template", "max_stale block_query_wait consul_retry vault_retry nomad_retry \
-        use_client_consul_token", TUNING),
+    entry(Notice, "client.template", "max_stale block_query_wait consul_retry vault_retry nomad_retry", TUNING),
 ];
 
 impl Entry {

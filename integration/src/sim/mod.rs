@@ -154,6 +154,7 @@ impl Sim {
             folders: workloads.clone(),
             machine: workloads.clone(),
             prober: workloads.clone(),
+            consul: None,
             networks: None,
         };
         let settings = watch::Sender::new(settings);

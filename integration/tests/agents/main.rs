@@ -3,6 +3,7 @@
 pub mod harness;
 
 mod cluster;
+mod consul;
 mod docker;
 mod events;
 mod isolation;

@@ -15,7 +15,7 @@ fn service(name: &str, check: &str, more: &str) -> String {
     )
 }
 
-fn check_actors(agent: &Agent) -> Vec<String> {
+pub fn check_actors(agent: &Agent) -> Vec<String> {
     let tree = agent.get("/v1/agent/supervisors");
     let checks = actors(&tree).into_iter().filter(|actor| actor["Kind"] == "check");
     let mut names: Vec<_> = checks.map(|actor| actor["Name"].to_string()).collect();
@@ -25,14 +25,14 @@ fn check_actors(agent: &Agent) -> Vec<String> {
 
 /// Waits for four more runs. Load can only make them slower, while a second checker would make them twice as fast.
 #[track_caller]
-fn assert_one_checker(runs: impl Fn() -> usize) {
+pub fn assert_one_checker(runs: impl Fn() -> usize) {
     let (before, began) = (runs(), Instant::now());
     until("the check has run four times", || (runs() >= before + 4).then_some(()));
     assert!(began.elapsed() > Duration::from_millis(2100), "four runs took only {:?}", began.elapsed());
 }
 
 /// Kills the agent's only task, and waits for its next run.
-fn crash_task(agent: &Agent, pids: &std::path::Path) {
+pub fn crash_task(agent: &Agent, pids: &std::path::Path) {
     let known = until("the task has started", || Some(lines(pids)).filter(|pids| !pids.is_empty()));
     signal(known.last().unwrap().parse().unwrap(), Signal::SIGKILL);
     until("the task runs again", || (lines(pids).len() > known.len()).then_some(()));
@@ -66,7 +66,7 @@ fn checks_do_not_leak_over_crashes_and_resubmissions() {
 }
 
 /// A job whose script check has arguments that differ from one allocation to the next. Each run notes its allocation.
-fn scripted_job(agent: &Agent, count: usize, tag: &str) -> String {
+pub fn scripted_job(agent: &Agent, count: usize, tag: &str) -> String {
     let args = json!(["-c", format!("echo $0 >> {}", agent.path("runs").display()), "${NOMAD_ALLOC_ID}"]);
     let check = format!("type = \"script\"\n task = \"main\"\n command = \"/bin/sh\"\n args = {args}");
     let service = service("scripted", &check, &format!("tags = [\"{tag}\"]"));
@@ -77,7 +77,7 @@ fn scripted_job(agent: &Agent, count: usize, tag: &str) -> String {
     )
 }
 
-fn script_runs(agent: &Agent, alloc: &str) -> usize {
+pub fn script_runs(agent: &Agent, alloc: &str) -> usize {
     lines(&agent.path("runs")).iter().filter(|line| *line == alloc).count()
 }
 

@@ -28,6 +28,48 @@ pub enum Source {
     Variables { namespace: String, prefix: String },
     Service { namespace: String, name: String },
     Services { namespace: String },
+    Consul(ConsulQuery),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ConsulQuery {
+    pub subject: ConsulSubject,
+    /// Empty for that of the Consul agent.
+    pub datacenter: String,
+    /// The node to sort by distance from; empty for none.
+    pub near: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ConsulSubject {
+    Key(String),
+    /// All that begin with this.
+    Keys(String),
+    /// Its instances, whatever their health.
+    Service(String),
+    Services,
+    Node(String),
+    Nodes,
+    Datacenters,
+    /// The Consul agent that is asked.
+    Agent,
+}
+
+impl fmt::Display for ConsulQuery {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, name) = match &self.subject {
+            ConsulSubject::Key(key) => ("kv.block", &**key),
+            ConsulSubject::Keys(prefix) => ("kv.list", &**prefix),
+            ConsulSubject::Service(name) => ("health.service", &**name),
+            ConsulSubject::Services => ("catalog.services", ""),
+            ConsulSubject::Node(name) => ("catalog.node", &**name),
+            ConsulSubject::Nodes => ("catalog.nodes", ""),
+            ConsulSubject::Datacenters => ("catalog.datacenters", ""),
+            ConsulSubject::Agent => ("agent.self", ""),
+        };
+        let marked = |mark, part: &String| if part.is_empty() { String::new() } else { format!("{mark}{part}") };
+        write!(out, "{kind}({name}{}{})", marked('@', &self.datacenter), marked('~', &self.near))
+    }
 }
 
 impl fmt::Display for Source {
@@ -37,6 +79,7 @@ impl fmt::Display for Source {
             Self::Variables { namespace, prefix } => write!(out, "nomad.var.list({prefix}@{namespace})"),
             Self::Service { name, .. } => write!(out, "nomad.service({name})"),
             Self::Services { .. } => write!(out, "nomad.services"),
+            Self::Consul(query) => query.fmt(out),
         }
     }
 }

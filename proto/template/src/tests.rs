@@ -23,6 +23,7 @@ impl World for Fixed {
             Source::Variable { path, .. } if path == "db" => json!({"Path": "db", "Items": {"user": "ada", "n": "2"}}),
             Source::Variable { path, .. } if path == "absent" => json!(null),
             Source::Service { name, .. } if name == "web" => json!([instance(2, "old"), instance(1, "new")]),
+            Source::Consul(query) => consul(&query.to_string())?,
             _ => return None,
         }))
     }
@@ -33,6 +34,43 @@ impl World for Fixed {
 
     fn random(&mut self) -> u64 {
         u64::MAX
+    }
+}
+
+fn consul(query: &str) -> Option<serde_json::Value> {
+    let pair = |key: &str| json!({"Key": key, "Value": "dg=="});
+    let instance = |port: u16, status: &str| {
+        let service = json!({"ID": port.to_string(), "Port": port, "Tags": [status], "Meta": {"n": "7"}});
+        json!({"Node": {"Address": "h"}, "Service": service, "Checks": [{"Status": "passing"}, {"Status": status}]})
+    };
+    Some(match query {
+        "kv.block(a@far)" => json!([pair("a")]),
+        "kv.block(absent)" | "kv.list(absent/)" => json!(null),
+        "kv.list(app/)" => ["app/", "app/db/", "app/db/host", "app/name"].map(pair).into_iter().collect(),
+        "health.service(web)" => json!([instance(3, "critical"), instance(2, "warning"), instance(1, "passing")]),
+        _ => return None,
+    })
+}
+
+#[test]
+fn templates_read_consul() {
+    for (template, text) in [
+        (r#"{{ key "/a@far" }} {{ keyOrDefault "absent" "d" }} {{ keyExists "absent" }}"#, "v d false"),
+        (r#"{{ range ls "app" }}{{ .Key }}={{ .Value }} {{ end }}{{ len (tree "absent") }}"#, "name=v 0"),
+        (r#"{{ tree "app/" | explode | toJSON }}"#, r#"{"db":{"host":"v"},"name":"v"}"#),
+        (
+            r#"{{ range $d, $all := tree "app" | byKey }}{{ $d }}{{ range $all }} {{ .Key }}{{ end }}{{ end }}"#,
+            "db host",
+        ),
+        (r#"{{ key "absent" }}{{ safeLs "absent" }}"#, "waits for kv.block(absent);waits for kv.list(absent/);"),
+        (r#"{{ range service "web" }}{{ .Address }}:{{ .Port }} {{ end }}"#, "h:1 "),
+        (
+            r#"{{ range service "web|passing,warning" }}{{ .Port }}{{ end }} {{ len (service "critical.web" "any") }}"#,
+            "12 1",
+        ),
+        (r#"{{ range $n, $all := service "web" "any" | byMeta "n|int" }}{{ $n }} {{ len $all }}{{ end }}"#, "00007 3"),
+    ] {
+        assert_eq!(render(template), text, "{template}");
     }
 }
 
@@ -101,7 +139,7 @@ fn an_error_names_its_line_and_cause() {
         ("{{ range 3 }}{{ . }}", "has no end"),
         ("{{ define \"a\" }}x", "has no end"),
         ("{{ 1 }}{{ end }}more", "end"),
-        (r#"{{ key "a" }}"#, "Consul"),
+        (r#"{{ connect "a" }}"#, "Consul Connect"),
         ("{{ with 1 }}{{ $a := 1 }}{{ end }}{{ $a }}", "undefined variable \"$a\""),
         ("\n\n{{ add 1 (env \"SIZE\") }}", "line 3: add: argument 2 must be a number"),
         (r#"{{ range nomadService "web" }}{{ .Adress }}{{ end }}"#, "no field Adress"),

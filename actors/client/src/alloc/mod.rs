@@ -164,6 +164,9 @@ impl Tender {
         if slot.read().progress.services != self.view.services {
             slot.update(|state| state.progress.services.clone_from(&self.view.services));
         }
+        if is_new || !self.checks.is_listed() {
+            self.checks.list(&self.crew, &self.view.alloc, None, &self.view.env);
+        }
         let is_up = || slot.read().tasks().any(|(task, its)| lifecycle::hook(task).is_none() && its.is_up());
         if if self.checks.are_on() { is_new } else { is_up() } {
             let View { alloc, env, checks, .. } = &self.view;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use aws_lc_rs::digest::{SHA256, digest};
-use troupe_model::job::{AddressMode, Check, CheckKind, Protocol, Service};
+use troupe_model::job::{AddressMode, Check, CheckKind, Protocol, Provider, Service};
 use troupe_model::{Allocation, NodeInfo, Stored};
 
 use super::probe::{HttpTarget, Target, Tls};
@@ -29,6 +29,7 @@ pub struct Declared {
     pub owner: Option<String>,
     /// The name, address and port of that service.
     pub service: [String; 3],
+    pub provider: Provider,
     pub check: Check,
 }
 
@@ -39,7 +40,7 @@ pub fn declared(alloc: &Allocation) -> Vec<Declared> {
     let mut namesakes: BTreeMap<Vec<u8>, u32> = BTreeMap::new();
     let mut all = Vec::new();
     for (owner, service) in group.services.iter().map(|service| (None, service)).chain(of_tasks) {
-        let Service { name, address, port, .. } = service;
+        let Service { name, address, port, provider, .. } = service;
         for check in &service.checks {
             let place = ((alloc.id, owner.cloned()), vec![name.clone(), port.clone(), check.name.clone()]).to_bytes();
             let earlier = namesakes.entry(place.clone()).or_default();
@@ -47,7 +48,7 @@ pub fn declared(alloc: &Allocation) -> Vec<Declared> {
             *earlier += 1;
             let id = CheckId(hash.as_ref().iter().take(16).fold(0, |id, byte| id << 8 | u128::from(*byte)));
             let service = [name, address, port].map(String::clone);
-            all.push(Declared { id, owner: owner.cloned(), service, check: check.clone() });
+            all.push(Declared { id, owner: owner.cloned(), service, provider: *provider, check: check.clone() });
         }
     }
     all

@@ -12,16 +12,19 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use tokio::time::{MissedTickBehavior, timeout};
+use tokio::time::{Interval, MissedTickBehavior, timeout};
 use troupe_drivers::End;
+use troupe_model::job::Provider;
 use troupe_model::{Allocation, Timestamp};
 use troupe_supervision::{Child, Spec};
 
 pub use self::declared::{CheckId, Declared, declared};
 pub use self::probe::{HttpTarget, NetworkProber, Probe, Prober, Target, Tls, Verdict};
+use self::results::Entry;
 pub use self::results::{CheckResult, CheckStatus, Results};
 use self::strikes::Strikes;
 use crate::alloc::lifecycle;
+use crate::consul::{self, Listing, Mirror};
 use crate::env::Env;
 use crate::node::Crew;
 use crate::progress::{Restart, RestartKind, Step};
@@ -38,18 +41,36 @@ struct Plan {
     target: Option<Target>,
 }
 
-/// The check actors of one owner.
+/// The check actors of one owner, and what it has in Consul.
 #[derive(Default)]
-pub struct Checks(Option<BTreeMap<CheckId, (Arc<Plan>, Child)>>);
+pub struct Checks {
+    actors: Option<BTreeMap<CheckId, (Arc<Plan>, Child)>>,
+    listing: Option<Listing>,
+    is_listed: bool,
+}
 
 impl Checks {
     pub fn are_on(&self) -> bool {
-        self.0.is_some()
+        self.actors.is_some()
+    }
+
+    pub fn is_listed(&self) -> bool {
+        self.is_listed
+    }
+
+    /// Has Consul hold exactly the services that `task` gives it, or with none the group, each with its checks.
+    pub fn list(&mut self, crew: &Crew, alloc: &Allocation, task: Option<&str>, env: &Env) {
+        self.is_listed = true;
+        if self.listing.is_some() || alloc.task_group().needs_consul() {
+            let fresh = || Listing::new(crew.node.consul.clone(), (alloc.id, task.map(str::to_owned)));
+            let services = consul::of_services(alloc, task, env, &crew.node.description());
+            self.listing.get_or_insert_with(fresh).set(services);
+        }
     }
 
     /// Has exactly the `wanted` checks run. One that has not changed is left alone.
     pub fn set<'a>(&mut self, crew: &Crew, alloc: &Allocation, wanted: impl Iterator<Item = &'a Declared>, env: &Env) {
-        let (mut old, node) = (self.0.take().unwrap_or_default(), crew.node.description());
+        let (mut old, node) = (self.actors.take().unwrap_or_default(), crew.node.description());
         let running = wanted.map(|declared| {
             let (service, name) = (env.fill(&declared.service[0]), env.fill(&declared.check.name));
             let target = declared.target(alloc, &node, env);
@@ -57,13 +78,18 @@ impl Checks {
             let kept = old.remove(&declared.id).filter(|(old_plan, _)| *old_plan == plan);
             (declared.id, kept.unwrap_or_else(|| (plan.clone(), start(crew, plan))))
         });
-        self.0 = Some(running.collect());
+        self.actors = Some(running.collect());
         old.into_values().for_each(|(_, child)| drop(child.stop()));
     }
 
     pub async fn stop(&mut self) {
-        join_all(self.0.iter().flatten().map(|(_, (_, child))| child.stop())).await;
-        self.0 = None;
+        self.is_listed = false;
+        let unlisted = self.listing.as_mut().map(Listing::withdraw);
+        join_all(self.actors.iter().flatten().map(|(_, (_, child))| child.stop())).await;
+        self.actors = None;
+        if let Some(unlisted) = unlisted {
+            Box::pin(unlisted).await;
+        }
     }
 }
 
@@ -74,26 +100,73 @@ fn start(owner: &Crew, plan: Arc<Plan>) -> Child {
 }
 
 async fn run(crew: Crew, plan: Arc<Plan>) -> Result<(), Infallible> {
-    let check = &plan.declared.check;
     let pending = CheckResult::pending(plan.declared.clone(), plan.service.clone(), plan.name.clone(), crew.now());
     let entry = crew.slot.checks.enter(pending);
+    if plan.declared.provider == Provider::Consul {
+        match Box::pin(follow_consul(&crew, &plan, &entry)).await {}
+    }
     let mut probe = plan.target.as_ref().map(|target| crew.node.seams.prober.aim(target));
-    let (mut ticks, mut strikes) = (tokio::time::interval(check.interval.to_std()), Strikes::default());
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (mut ticks, mut strikes) = (plan.ticks(), Strikes::default());
     loop {
         ticks.tick().await;
         let probing = match &mut probe {
             Some(probe) => probe.probe(),
             None => Box::pin(run_script(&crew, &plan.declared)),
         };
-        let timed_out = |_| Verdict::failure(format!("no answer within {}", check.timeout));
-        let (verdict, now) = (timeout(check.timeout.to_std(), probing).await.unwrap_or_else(timed_out), crew.now());
+        let verdict = plan.in_time(probing).await;
         let status = verdict.status;
-        entry.record(verdict, now);
-        if let Some(rule) = &check.check_restart
-            && { strikes.is_out(rule, status, run_began(&crew.slot.read(), &check.task), now) }
-        {
-            let reason = format!("healthcheck: check {:?} unhealthy", plan.name);
+        entry.record(verdict, crew.now());
+        plan.restart_if_out(&crew, &mut strikes, status);
+    }
+}
+
+/// Consul has the last word on its checks. It makes the probes, and is told how scripts end.
+async fn follow_consul(crew: &Crew, plan: &Plan, entry: &Entry<'_>) -> Infallible {
+    let mirror = Mirror::new(&crew.node.consul, plan.declared.id);
+    let scripting = async {
+        let mut ticks = plan.ticks();
+        loop {
+            ticks.tick().await;
+            mirror.report(plan.in_time(run_script(crew, &plan.declared)).await);
+        }
+    };
+    let following = async {
+        let (mut ticks, mut strikes, mut changes) = (plan.ticks(), Strikes::default(), mirror.changes());
+        loop {
+            tokio::select! {
+                biased;
+                _ = ticks.tick() => plan.restart_if_out(crew, &mut strikes, mirror.verdict().status),
+                _ = changes.changed() => {}
+            }
+            entry.record(mirror.verdict(), crew.now());
+        }
+    };
+    tokio::select! {
+        biased;
+        never = scripting, if plan.target.is_none() => never,
+        never = following => never,
+    }
+}
+
+impl Plan {
+    fn ticks(&self) -> Interval {
+        let mut ticks = tokio::time::interval(self.declared.check.interval.to_std());
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        ticks
+    }
+
+    async fn in_time(&self, probing: impl Future<Output = Verdict>) -> Verdict {
+        let limit = self.declared.check.timeout;
+        timeout(limit.to_std(), probing).await.unwrap_or_else(|_| Verdict::failure(format!("no answer within {limit}")))
+    }
+
+    /// Carries out `check_restart`. Call it once in each interval.
+    fn restart_if_out(&self, crew: &Crew, strikes: &mut Strikes, status: CheckStatus) {
+        let (check, now) = (&self.declared.check, crew.now());
+        let Some(rule) = &check.check_restart else { return };
+        let began = run_began(&crew.slot.read(), &check.task);
+        if strikes.is_out(rule, status, began, now) {
+            let reason = format!("healthcheck: check {:?} unhealthy", self.name);
             let restart = Restart { kind: RestartKind::Unhealthy, reason };
             crew.slot.update(|state| match check.task.as_str() {
                 "" => state.progress.order_restart(restart),

@@ -74,6 +74,7 @@ impl Runner {
         if self.read(|task| task.services != entries) {
             self.update(|task, _| task.services = entries);
         }
+        checks.list(&self.crew, &alloc, Some(&self.name), &env);
         let declared = check::declared(&alloc);
         checks.set(&self.crew, &alloc, declared.iter().filter(|check| check.owner.as_ref() == Some(&self.name)), &env);
         alloc

@@ -19,7 +19,7 @@ pub(crate) enum Verdict {
     Elsewhere,
     /// It fails this constraint.
     Unmet(Arc<str>),
-    /// It lacks a driver, a volume or a network. What already runs there may stay.
+    /// It lacks a driver, Consul, a volume or a network. What already runs there may stay.
     Lacks(Arc<str>),
 }
 
@@ -81,6 +81,7 @@ impl<'a> Requirements<'a> {
         key.field(6, |out| group.ports().for_each(|port| port.host_network.write(out)));
         key.field(7, |out| self.properties().for_each(|attribute| attribute.write(out)));
         key.field(8, |out| affinities(job, group).for_each(|it| it.write(out)));
+        key.field(9, |out| group.needs_consul().write(out));
         key.field(20, |out| group.network_mode().write(out));
         key.take()
     }
@@ -122,6 +123,8 @@ impl<'a> Requirements<'a> {
         let mut volumes = self.group.volumes.values().filter(|volume| !volume.per_alloc);
         if !self.group.tasks.iter().all(|task| has_driver(&task.driver)) {
             Some("missing drivers".to_owned())
+        } else if self.group.needs_consul() && !has_consul(node) {
+            Some(NO_CONSUL.to_owned())
         } else if !volumes.all(|volume| has_volume(node, volume, &volume.source)) {
             Some(NO_VOLUME.to_owned())
         } else if self.group.is_isolated() && !node.network_modes.contains(&mode()) {
@@ -131,6 +134,12 @@ impl<'a> Requirements<'a> {
             Some(format!("missing host network {:?} for port {:?}", port.host_network, port.label))
         }
     }
+}
+
+const NO_CONSUL: &str = r#"missing Consul, the default provider of a service (provider = "nomad" needs none)"#;
+
+pub(crate) fn has_consul(node: &NodeInfo) -> bool {
+    node.attributes.contains_key("consul.version")
 }
 
 pub(crate) const NO_VOLUME: &str = "missing compatible host volumes";

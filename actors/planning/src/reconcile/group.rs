@@ -91,11 +91,9 @@ impl<'a> Group<'a> {
         }
         let compare = || needs_replacement(&alloc.job, alloc.task_group(), self.job, self.spec);
         let differs = *self.differs.entry(alloc.job.job_modify_index).or_insert_with(compare);
-        if differs || node.is_some_and(|node| !self.requirements.tolerate(node)) {
-            Age::Outdated
-        } else {
-            Age::Compatible
-        }
+        let takes_up_consul = self.spec.needs_consul() && !alloc.task_group().needs_consul();
+        let suits = |node| self.requirements.tolerate(node) && (!takes_up_consul || crate::matching::has_consul(node));
+        if differs || !node.is_none_or(suits) { Age::Outdated } else { Age::Compatible }
     }
 
     fn is_in_deployment(&self, alloc: &Allocation) -> bool {

@@ -43,6 +43,14 @@ fn a_group_runs_on_exactly_the_nodes_that_suit_it() {
 }
 
 #[test]
+fn a_service_with_no_consul_on_any_node_is_told_of_the_built_in_provider() {
+    let mut lab = Lab::new("a");
+    lab.run(job("web", "", r#"service { name = "web" }"#, "1"));
+    assert_eq!(lab.nodes_of("web"), "");
+    assert!(lab.why("web").contains(r#"provider = "nomad""#), "{}", lab.why("web"));
+}
+
+#[test]
 fn preferences_decide_among_the_nodes_that_suit() {
     let affinity = |weight| format!(r#"affinity {{ attribute = "${{meta.rack}}"; value = "r1"; weight = {weight} }}"#);
     let spread = |targets| format!(r#"spread {{ attribute = "${{node.datacenter}}"; {targets} }}"#);

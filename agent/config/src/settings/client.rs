@@ -121,6 +121,7 @@ pub struct TemplateConfig {
     pub wait: Option<Wait>,
     /// Holds a template's own `wait` within these.
     pub wait_bounds: Option<Wait>,
+    pub use_client_consul_token: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -267,6 +268,7 @@ impl TemplateConfig {
                 .unwrap_or_else(|| ["plugin", "executeTemplate", "writeToFile"].map(Into::into).into()),
             wait: block.block("wait", Wait::read),
             wait_bounds: block.block("wait_bounds", Wait::read),
+            use_client_consul_token: block.or("use_client_consul_token", false),
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod client;
 mod cni;
+mod consul;
 mod docker;
 mod network;
 mod plugins;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 
 pub use client::*;
 pub use cni::*;
+pub use consul::*;
 pub use network::*;
 pub use plugins::*;
 use serde::Serialize;
@@ -63,6 +65,7 @@ pub struct Config {
     pub server: ServerConfig,
     pub client: ClientConfig,
     pub plugins: Plugins,
+    pub consul: ConsulConfig,
     #[serde(rename = "ACL")]
     pub acl: Acl,
     #[serde(skip)]
@@ -126,6 +129,7 @@ impl Config {
             plugins: root.block("plugin", |plugins| Plugins::read(plugins, &client.options)),
             server,
             client,
+            consul: root.block("consul", ConsulConfig::read),
             acl: Acl::default(),
             values: BTreeMap::new(),
         }

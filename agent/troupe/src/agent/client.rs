@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use troupe_client::consul::Consul;
 use troupe_client::{ArtifactSettings, Client, GcSettings, NetworkChoice, Seams, Settings, TemplateSettings};
 use troupe_config::{ClientConfig, Config, NameFilter, NamespaceMode, Ranges, Wait};
 use troupe_disk::{DataFolder, RocksDisk};
@@ -55,6 +56,7 @@ pub fn assemble(
     folder: &DataFolder,
     network: Arc<dyn Network>,
     http: Handover,
+    consul: Option<Consul>,
 ) -> anyhow::Result<(Client, Reconfigure)> {
     let disk = Arc::new(RocksDisk::open(&folder.private("client")?.join("db"))?);
     let mut seams = Seams::real(folder.path(), disk, network, http, drivers(config), cni(&config.client))?;
@@ -62,7 +64,7 @@ pub fn assemble(
         seams.drivers.push(Arc::new(Docker::new(config.plugins.docker.clone(), folder.path())));
     }
     let settings = watch::Sender::new(settings(config));
-    Ok((Client::open(settings.subscribe(), seams, &mut rand::rng())?, Reconfigure(settings)))
+    Ok((Client::open(settings.subscribe(), Seams { consul, ..seams }, &mut rand::rng())?, Reconfigure(settings)))
 }
 
 fn drivers(Config { client, plugins, .. }: &Config) -> (Option<RawExec>, Option<Exec>) {

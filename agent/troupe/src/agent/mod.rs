@@ -2,6 +2,7 @@
 
 mod certificates;
 mod client;
+mod consul;
 mod logging;
 mod peers_file;
 mod reload;
@@ -19,6 +20,7 @@ use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::watch;
 use troupe_api::Api;
+use troupe_client::consul::Consul;
 use troupe_config::{AgentFlags, Config, Loaded};
 use troupe_disk::DataFolder;
 use troupe_supervision::{Address, Host, Tree};
@@ -35,6 +37,7 @@ pub struct Agent {
     config: watch::Sender<Arc<Config>>,
     client_settings: Option<client::Reconfigure>,
     certificates: Option<Certificates>,
+    consul: Option<Consul>,
     logging: Logging,
     api: Arc<Api>,
     http: Vec<Arc<dyn Listener>>,
@@ -89,8 +92,12 @@ impl Agent {
             .enabled
             .then(|| server::assemble(&config, folder, network.clone(), tls_if(config.tls.rpc), forwarded.clone()))
             .transpose()?;
-        let client =
-            config.client.enabled.then(|| client::assemble(&config, folder, network, forwarded)).transpose()?;
+        let consul = consul::access(&config)?;
+        let client = config
+            .client
+            .enabled
+            .then(|| client::assemble(&config, folder, network, forwarded, consul.clone()))
+            .transpose()?;
         let (client, client_settings) = client.unzip();
 
         let tls = tls_if(config.tls.http);
@@ -101,6 +108,7 @@ impl Agent {
             config,
             client_settings,
             certificates,
+            consul,
             logging,
             api: Arc::new(api),
             http,

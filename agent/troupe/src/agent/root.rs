@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use actix::{Actor, Context, Handler, Message};
 use futures_util::future::join_all;
-use troupe_supervision::{ContextExt, Scope, Spec};
+use troupe_supervision::{Child, ContextExt, Scope, Spec};
 
 use super::reload::ConfigActor;
-use super::{Agent, certificates, signals, systemd};
+use super::{Agent, certificates, consul, signals, systemd};
 
 pub struct Root {
     agent: Arc<Agent>,
     scope: Scope,
+    presence: Option<Child>,
     is_stopping: bool,
 }
 
 impl Root {
     pub fn new(agent: Arc<Agent>, scope: Scope) -> Self {
-        Self { agent, scope, is_stopping: false }
+        Self { agent, scope, presence: None, is_stopping: false }
     }
 }
 
@@ -36,6 +37,10 @@ impl Actor for Root {
         }
         let server = agent.api.server.as_ref().map(|server| server.start(scope));
         let client = agent.api.client.as_ref().map(|client| client.start(scope));
+        self.presence = agent.consul.clone().map(|access| {
+            let agent = agent.clone();
+            scope.run(Spec::new("presence").contained(), move |_| consul::keep(agent.clone(), access.clone()))
+        });
 
         // Until the server has read its disk, the API would show a cluster that has lost everything.
         let starting = scope.starting();
@@ -75,7 +80,12 @@ impl Handler<Shutdown> for Root {
             Shutdown::Interrupt => config.leave_on_interrupt,
             Shutdown::Terminate => config.leave_on_terminate,
         };
+        let presence = self.presence.as_ref().map(Child::stop).zip(self.agent.consul.clone());
         let farewells = async move {
+            if let Some((ended, access)) = presence {
+                ended.await;
+                consul::withdraw(access, &config).await;
+            }
             // Any other agent leaves its tasks running, for its successor to take back.
             if let Some(client) = api.client.as_ref().filter(|_| config.dev) {
                 client.destroy_all().await;

@@ -31,15 +31,19 @@ pub struct Agent {
     http: ureq::Agent,
 }
 
+/// A loopback address that nothing else has.
+pub fn own_address() -> Ipv4Addr {
+    static MADE: AtomicU32 = AtomicU32::new(0);
+    Ipv4Addr::from_bits(127 << 24 | (std::process::id() % 8000 + 1) << 11 | MADE.fetch_add(1, Ordering::Relaxed))
+}
+
 impl Agent {
     /// An agent that is not started yet.
     pub fn new(name: &str, role: Role) -> Self {
-        static MADE: AtomicU32 = AtomicU32::new(0);
-        let number = (std::process::id() % 8000 + 1) << 11 | MADE.fetch_add(1, Ordering::Relaxed);
         // Tasks may run as other users.
         let home = tempfile::Builder::new().prefix("troupe").permissions(Permissions::from_mode(0o755)).tempdir();
         let http = ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        let address = Ipv4Addr::from_bits(127 << 24 | number);
+        let address = own_address();
         let program = vec![env!("CARGO_BIN_EXE_troupe").to_owned()];
         let agent =
             Self { name: name.to_owned(), address, env: Vec::new(), program, home: home.unwrap(), process: None, http };
@@ -55,6 +59,8 @@ impl Agent {
              plugin \"raw_exec\" {{ config {{ enabled = true }} }}\n",
             u8::from(server),
         ));
+        // The machine may have a Consul of its own.
+        agent.configure("05-consul", &format!("consul {{ address = \"{address}:8500\" }}"));
         agent
     }
 

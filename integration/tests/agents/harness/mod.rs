@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod agent;
+mod consul;
 mod docker;
 mod endpoint;
 mod job;
@@ -13,6 +14,7 @@ pub use nix::sys::signal::Signal;
 pub use serde_json::{Value, json};
 
 pub use self::agent::{Agent, Cluster, Role};
+pub use self::consul::Consul;
 pub use self::docker::{Image, docker, with_docker};
 pub use self::endpoint::Endpoint;
 pub use self::job::{IDLE, Job, UP, is_alive};

@@ -108,6 +108,11 @@ impl TaskGroup {
         self.networks.iter().flat_map(|network| network.reserved_ports.iter().chain(&network.dynamic_ports))
     }
 
+    /// Whether it can run only on a node that has a Consul agent.
+    pub fn needs_consul(&self) -> bool {
+        self.all_services().any(|service| service.provider == super::Provider::Consul)
+    }
+
     /// The group's services, then those of its tasks.
     pub fn all_services(&self) -> impl Iterator<Item = &Service> {
         self.services.iter().chain(self.tasks.iter().flat_map(|task| &task.services))

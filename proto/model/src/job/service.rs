@@ -30,6 +30,10 @@ pub struct Service {
     pub task: String,
     /// What the checks inherit.
     pub on_update: OnUpdate,
+    /// Whether others may change its tags in Consul. This and the next two need that provider.
+    pub enable_tag_override: bool,
+    pub tagged_addresses: BTreeMap<String, String>,
+    pub weights: Option<Weights>,
 }
 
 stored!(Service {
@@ -46,6 +50,9 @@ stored!(Service {
     11: checks,
     12: task,
     13: on_update,
+    14: enable_tag_override,
+    15: tagged_addresses,
+    16: weights,
 });
 
 impl Default for Service {
@@ -64,9 +71,22 @@ impl Default for Service {
             checks: Vec::new(),
             task: String::new(),
             on_update: OnUpdate::default(),
+            enable_tag_override: false,
+            tagged_addresses: BTreeMap::new(),
+            weights: None,
         }
     }
 }
+
+/// An instance's share in Consul's DNS answers, by its health. Zero stands for 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub struct Weights {
+    pub passing: u16,
+    pub warning: u16,
+}
+
+stored!(Weights { 1: passing, 2: warning });
 
 named! {
     pub enum Provider {
@@ -131,6 +151,10 @@ pub struct Check {
     /// Only Consul has one, so it is empty with the built-in provider.
     pub initial_status: String,
     pub notes: String,
+    /// How many results in a row change its status in Consul; zero for one.
+    pub success_before_passing: u32,
+    pub failures_before_warning: u32,
+    pub failures_before_critical: u32,
 }
 
 stored!(Check {
@@ -156,6 +180,9 @@ stored!(Check {
     20: on_update,
     21: initial_status,
     22: notes,
+    23: success_before_passing,
+    24: failures_before_warning,
+    25: failures_before_critical,
 });
 
 named! {

@@ -104,6 +104,8 @@ fn each_fault_is_named_with_its_place() {
         ("group/Scaling", json!({"Max": 0}), "count 1 is greater than the maximum 0"),
         ("group/Services", service(json!({"SidecarService": {}})), "Connect: Troupe does not support Consul Connect"),
         ("group/Services", service(Value::Null), "service \"s\": the port label \"htp\" is not declared"),
+        ("group/Services", json!([{"Provider": "nomad", "Weights": {}}]), "weights needs provider = \"consul\""),
+        ("group/Consul", json!({"Namespace": "a"}), "does not support a job's own Consul token, namespace"),
         ("task/Vault", json!({}), "Tasks[\"t\"].Vault: Troupe does not support Vault"),
         ("task/Driver", "qemu".into(), "task \"t\": driver \"qemu\""),
         ("task/Config", json!({"comand": "x"}), "did you mean \"command\"?"),

@@ -4,14 +4,14 @@ use serde_json::Value;
 
 use super::defaults::is_zero;
 use super::validate::Findings;
-use super::{Job, Propagation, Provider, Service, VolumeKind};
+use super::{Job, Propagation, VolumeKind};
 use crate::named;
 
 named! {
     /// Something that a job is refused for needing.
     pub enum Feature {
         1: Connect = "Consul Connect",
-        2: Consul = "Consul",
+        2: Consul = "a job's own Consul token, namespace, partition or cluster",
         3: Vault = "Vault",
         4: Identity = "workload identity",
         5: Csi = "CSI",
@@ -46,12 +46,7 @@ const KEYS: &[(Feature, &str, &[&str])] = &[
     (Feature::Consul, "Job", &["ConsulNamespace", "ConsulToken"]),
     (Feature::Consul, "TaskGroup", &["Consul"]),
     (Feature::Consul, "Task", &["Consul"]),
-    (Feature::Consul, "Service", &["Cluster", "EnableTagOverride", "TaggedAddresses", "Weights"]),
-    (
-        Feature::Consul,
-        "Check",
-        &["Advertise", "SuccessBeforePassing", "FailuresBeforeCritical", "FailuresBeforeWarning"],
-    ),
+    (Feature::Consul, "Service", &["Cluster"]),
     (Feature::Vault, "Job", &["VaultNamespace", "VaultToken"]),
     (Feature::Vault, "Task", &["Vault"]),
     (Feature::Vault, "Template", &["VaultGrace"]),
@@ -81,7 +76,6 @@ pub(super) fn asks_nothing(key: &str, value: &Value) -> bool {
     match (key.to_ascii_lowercase().as_str(), value) {
         ("consul" | "identity", Value::Object(block)) => block.values().all(is_default),
         ("cluster", _) => is_default(value),
-        ("taggedaddresses", _) => is_zero(value),
         _ => false,
     }
 }
@@ -93,7 +87,6 @@ pub(super) fn refuse(job: &Job, found: &mut Findings) {
             for volume in group.volumes.values().filter(|volume| volume.kind == VolumeKind::Csi) {
                 found.error(format_args!("volume {:?}: {}", volume.name, Feature::Csi.refusal()));
             }
-            refuse_services(&group.services, found);
             for task in &group.tasks {
                 found.within("task", &task.name, |found| {
                     if !["raw_exec", "exec", "docker", ""].contains(&task.driver.as_str()) {
@@ -115,7 +108,6 @@ pub(super) fn refuse(job: &Job, found: &mut Findings) {
                     if !task.scaling_policies.is_empty() {
                         found.error(Feature::VerticalScaling.refusal());
                     }
-                    refuse_services(&task.services, found);
                 });
             }
         });
@@ -130,17 +122,4 @@ fn is_fetchable(source: &str) -> bool {
 
 pub(super) fn is_cgroup_override(config_key: &str) -> bool {
     matches!(config_key, "cgroup_v1_override" | "cgroup_v2_override")
-}
-
-fn refuse_services(services: &[Service], found: &mut Findings) {
-    for service in services {
-        found.within("service", &service.name, |found| {
-            if service.provider == Provider::Consul {
-                let refusal = Feature::Consul.refusal();
-                found.error(format_args!("{refusal}, the default provider; set provider = \"nomad\""));
-            } else if service.checks.iter().any(|check| !check.initial_status.is_empty()) {
-                found.error(format_args!("initial_status: {}", Feature::Consul.refusal()));
-            }
-        });
-    }
 }

@@ -1,6 +1,7 @@
 //! The functions that a template can call.
 
 mod collections;
+mod consul;
 mod encoding;
 mod go;
 mod numbers;
@@ -23,7 +24,8 @@ pub struct Function(&'static str, RangeInclusive<usize>, fn(&mut Call) -> Outcom
 const ANY: usize = usize::MAX;
 
 static ALL: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
-    let tables = [collections::ALL, encoding::ALL, go::ALL, numbers::ALL, text::ALL, time::ALL, world::ALL];
+    let tables =
+        [collections::ALL, consul::ALL, encoding::ALL, go::ALL, numbers::ALL, text::ALL, time::ALL, world::ALL];
     tables.into_iter().flatten().flat_map(|function| function.0.split(' ').map(move |name| (name, function))).collect()
 });
 
@@ -33,9 +35,8 @@ const SHALLOW: [&str; 6] = ["index", "len", "not", "sprig_get", "sprig_hasKey", 
 /// Functions that other systems answer.
 const ELSEWHERE: [(&str, &str); 3] = [
     (
-        "Troupe does not talk to Consul",
-        "byKey byMeta caLeaf caRoots connect datacenters explode exportedServices key keyExists keyOrDefault ls node \
-         nodes partitions peerings safeLs safeTree service services tree",
+        "Troupe does not support Consul Connect, partitions or peering",
+        "caLeaf caRoots connect exportedServices partitions peerings",
     ),
     ("Troupe does not talk to Vault", "pkiCert secret secrets"),
     ("a template may not reach outside its task", "plugin sprig_env sprig_expandenv sprig_getHostByName writeToFile"),

@@ -55,7 +55,7 @@ pub const ALL: &[Function] = &[
 ];
 
 /// Null while it is not known, so that one rendering finds as much as it can of what it lacks.
-fn ask(call: &mut Call, source: Source) -> Outcome<Arc<Json>> {
+pub(super) fn ask(call: &mut Call, source: Source) -> Outcome<Arc<Json>> {
     let Some(data) = call.run.world.data(&source) else {
         // Each is a connection to a server.
         call.run.spend(10_000)?;
@@ -66,19 +66,19 @@ fn ask(call: &mut Call, source: Source) -> Outcome<Arc<Json>> {
     Ok(data)
 }
 
-fn items(list: &Json) -> impl Iterator<Item = &Json> {
+pub(super) fn items(list: &Json) -> impl Iterator<Item = &Json> {
     list.as_array().into_iter().flatten()
 }
 
-fn text(record: &Json, field: &str) -> Value {
+pub(super) fn text(record: &Json, field: &str) -> Value {
     record[field].as_str().unwrap_or_default().into()
 }
 
-fn number(record: &Json, field: &str) -> i64 {
+pub(super) fn number(record: &Json, field: &str) -> i64 {
     record[field].as_i64().unwrap_or_default()
 }
 
-fn tags(service: &Json) -> Value {
+pub(super) fn tags(service: &Json) -> Value {
     let mut tags: Vec<&str> = items(&service["Tags"]).filter_map(Json::as_str).collect();
     tags.sort_unstable();
     tags.into_iter().collect()

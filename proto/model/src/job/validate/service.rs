@@ -34,8 +34,21 @@ fn check_service(group: &TaskGroup, service: &Service, found: &mut Findings) {
     if service.provider == Provider::Nomad && !(service.meta.is_empty() && service.canary_meta.is_empty()) {
         found.warn("meta stays in the job: the built-in catalog lists only tags");
     }
+    let for_consul = [
+        ("enable_tag_override", service.enable_tag_override),
+        ("tagged_addresses", !service.tagged_addresses.is_empty()),
+        ("weights", service.weights.is_some()),
+    ];
+    need_consul(service, &for_consul, found);
     for check in &service.checks {
         found.within("check", &check.name, |found| check_check(group, service, check, found));
+    }
+}
+
+/// Each setting comes with whether it is set.
+fn need_consul(service: &Service, settings: &[(&str, bool)], found: &mut Findings) {
+    for (name, _) in settings.iter().filter(|(_, is_set)| *is_set) {
+        found.require(service.provider == Provider::Consul, format_args!("{name} needs provider = \"consul\""));
     }
 }
 
@@ -85,10 +98,22 @@ fn check_check(group: &TaskGroup, service: &Service, check: &Check, found: &mut 
         found.require(length >= Duration::seconds(1), format_args!("{name} must be 1s or more, and is {length}"));
     }
     check_port(group, &check.port, found);
+    let thresholds = [
+        ("success_before_passing", check.success_before_passing > 0),
+        ("failures_before_warning", check.failures_before_warning > 0),
+        ("failures_before_critical", check.failures_before_critical > 0),
+    ];
+    need_consul(service, &thresholds, found);
+    need_consul(service, &[("initial_status", !check.initial_status.is_empty())], found);
+    let is_status = ["", "passing", "warning", "critical"].contains(&check.initial_status.as_str());
+    found.require(is_status, "initial_status must be passing, warning or critical");
     if check.task != service.task {
         check_task_name(group, &check.task, found);
     }
     if check.kind == CheckKind::Script {
+        for (name, is_set) in thresholds {
+            found.require(!is_set, format_args!("{name} does not apply to a script check"));
+        }
         found.require(!check.command.is_empty(), "a script check needs a command");
         found.require(!check.task.is_empty(), "a script check in a group's service needs a task to run in");
     } else {

@@ -1,0 +1,150 @@
+//! The HTTP API of the Consul agent next to this one.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use http::header::{AUTHORIZATION, HOST};
+use http::{Method, Request, StatusCode};
+use http_body_util::Full;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+use serde_json::Value;
+use tokio::net::{TcpStream, UnixStream};
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+use troupe_transport::Stream;
+
+use crate::http_client::Connection;
+
+const MAX_REPLY: usize = 64 << 20;
+
+/// Where Consul listens.
+#[derive(Clone)]
+pub enum Endpoint {
+    /// As `host:port`.
+    Plain(String),
+    Tls(String, Arc<ClientConfig>),
+    Unix(PathBuf),
+}
+
+/// How to reach Consul, and as whom.
+#[derive(Clone)]
+pub struct Consul {
+    pub endpoint: Endpoint,
+    pub token: Option<String>,
+    /// Whether templates read with the token too. If not, they are anonymous.
+    pub lends_token: bool,
+    /// `user:password`, for a proxy in front of Consul.
+    pub auth: Option<String>,
+    /// For any call that is not meant to block.
+    pub timeout: Duration,
+}
+
+impl Consul {
+    async fn connect(&self) -> io::Result<Stream> {
+        let dial = async |address: &String| {
+            let failed = |why: io::Error| io::Error::new(why.kind(), format!("{address}: {why}"));
+            let stream = TcpStream::connect(address).await.map_err(failed)?;
+            stream.set_nodelay(true).map(|()| stream)
+        };
+        Ok(match &self.endpoint {
+            Endpoint::Plain(address) => Box::new(dial(address).await?),
+            Endpoint::Unix(path) => Box::new(UnixStream::connect(path).await?),
+            Endpoint::Tls(address, config) => {
+                let host = address.rsplit_once(':').map_or(&**address, |(host, _)| host).trim_matches(['[', ']']);
+                let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+                Box::new(Box::pin(TlsConnector::from(config.clone()).connect(name, dial(address).await?)).await?)
+            }
+        })
+    }
+}
+
+/// Makes text safe in a path or a query. Slashes stay, since they part the folders of keys.
+pub fn escape(text: &str) -> PercentEncode<'_> {
+    const UNSAFE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+    utf8_percent_encode(text, UNSAFE)
+}
+
+pub struct Reply {
+    pub status: StatusCode,
+    /// What a blocking query goes on from.
+    pub index: Option<u64>,
+    body: Vec<u8>,
+}
+
+impl Reply {
+    /// Consul's own words, if it has refused.
+    pub fn refusal(&self) -> Option<String> {
+        (!self.status.is_success()).then(|| format!("{}: {}", self.status, String::from_utf8_lossy(&self.body).trim()))
+    }
+
+    pub fn json(&self) -> io::Result<Value> {
+        self.refusal().map_or_else(|| Ok(serde_json::from_slice(&self.body)?), |why| Err(io::Error::other(why)))
+    }
+}
+
+/// Calls that follow each other, on one connection for as long as that lasts.
+pub struct Session {
+    consul: Consul,
+    connection: Option<Connection>,
+}
+
+impl Session {
+    pub fn new(consul: Consul) -> Self {
+        Self { consul, connection: None }
+    }
+
+    pub async fn get(&mut self, target: &str) -> io::Result<Value> {
+        self.hold(target, Duration::ZERO).await?.json()
+    }
+
+    /// For a query that Consul may hold for this long.
+    pub async fn hold(&mut self, target: &str, hold: Duration) -> io::Result<Reply> {
+        timeout(self.consul.timeout + hold, self.call(Method::GET, target, Bytes::new())).await?
+    }
+
+    pub async fn put(&mut self, target: &str, body: Option<&Value>) -> io::Result<Reply> {
+        let body = body.map(Value::to_string).unwrap_or_default();
+        timeout(self.consul.timeout, self.call(Method::PUT, target, body.into())).await?
+    }
+
+    /// Consul may have closed an idle connection, and every call made here can safely be made twice.
+    async fn call(&mut self, method: Method, target: &str, body: Bytes) -> io::Result<Reply> {
+        if let Some(used) = self.connection.take().filter(Connection::is_open)
+            && let Ok(reply) = self.exchange(used, method.clone(), target, body.clone()).await
+        {
+            return Ok(reply);
+        }
+        let fresh = Connection::over(self.consul.connect().await?).await?;
+        self.exchange(fresh, method, target, body).await
+    }
+
+    async fn exchange(&mut self, mut over: Connection, method: Method, target: &str, body: Bytes) -> io::Result<Reply> {
+        let Consul { endpoint, token, auth, .. } = &self.consul;
+        let host = match endpoint {
+            Endpoint::Plain(address) | Endpoint::Tls(address, _) => address,
+            Endpoint::Unix(_) => "localhost",
+        };
+        let mut request = Request::builder().method(method).uri(target).header(HOST, host);
+        if let Some(token) = token {
+            request = request.header("x-consul-token", token);
+        }
+        if let Some(auth) = auth {
+            request = request.header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(auth)));
+        }
+        let (head, body) = over.send(request.body(Full::new(body)).map_err(io::Error::other)?).await?.into_parts();
+        let body = over.body(body, MAX_REPLY).await?;
+        if body.len() > MAX_REPLY {
+            return Err(io::Error::other(format!("Consul's reply is larger than {} MiB", MAX_REPLY >> 20)));
+        }
+        self.connection = Some(over);
+        let index = head.headers.get("x-consul-index").and_then(|index| index.to_str().ok()?.parse().ok());
+        Ok(Reply { status: head.status, index, body })
+    }
+}
