@@ -63,6 +63,36 @@ fn an_interpolated_script_check_is_in_consul_for_every_allocation_of_a_growing_j
 }
 
 #[test]
+fn an_interpolated_script_check_is_in_consul_once_for_each_container_as_a_job_grows_and_changes() {
+    let Some((image, consul)) = Image::import().zip(Consul::start()) else { return };
+    let mut agent = consul.agent("agent", Role::Both);
+    agent.configure("10-docker", &with_docker(""));
+    agent.start();
+    for (count, word) in [(1, "old"), (2, "old"), (3, "old"), (3, "new")] {
+        let args = json!(["-c", format!("cat /.dockerenv && echo {word} $0"), "${NOMAD_PORT_http}"]);
+        let service = format!(
+            "kill_signal = \"SIGKILL\"\n service {{\n name = \"boxed\"\n port = \"http\"\n check {{\n type = \"script\"\n\
+             command = \"/bin/sh\"\n args = {args}\n interval = \"1s\"\n timeout = \"10s\"\n }}\n}}"
+        );
+        let task = image.task("main", "sleep 600", "network_mode = \"none\"", &service);
+        agent.submit(&format!(
+            "job \"boxed\" {{\n update {{\n min_healthy_time = \"10ms\"\n }}\n group \"g\" {{\n count = {count}\n\
+             network {{\n port \"http\" {{}}\n }}\n {task} }}\n}}"
+        ));
+        let wanted = one_for_each_actor(&agent, count);
+        until("each script has said its own port", || {
+            let (all, services) = (consul.all("checks"), services(&consul, "boxed"));
+            let has_said = |service: &Value| {
+                let words = format!("{word} {}\n", service["Port"]);
+                all.iter().any(|check| check["ServiceID"] == service["ID"] && check["Output"] == words)
+            };
+            (services.len() == count && services.iter().all(has_said)).then_some(())
+        });
+        until_equal(|| checks(&consul, "boxed"), wanted);
+    }
+}
+
+#[test]
 fn an_empty_consul_is_refilled_and_a_stop_removes_only_our_entries() {
     let Some(mut consul) = Consul::start() else { return };
     let agent = ready(&consul);
