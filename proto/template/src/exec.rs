@@ -234,6 +234,13 @@ impl<'a> Run<'a> {
             return functions::call(&format!("scratch.{method}"), Call { run: self, args: &args });
         }
         if !rest.is_empty() || piped.is_some() {
+            if let Some((method, path)) = fields.split_last()
+                && let object @ Value::Object(_) =
+                    path.iter().try_fold(start, |value, name| self.field(&value, name))?
+            {
+                let args = [vec![object], self.arguments(rest, piped, dot)?].concat();
+                return functions::call(&format!(".{method}"), Call { run: self, args: &args });
+            }
             return Err("only a function takes arguments".to_owned());
         }
         fields.iter().try_fold(start, |value, name| self.field(&value, name))

@@ -124,6 +124,24 @@ fn templates_render() {
 }
 
 #[test]
+fn sprig_functions_give_what_is_listed() {
+    for line in include_str!("sprig_cases.txt").lines().filter(|line| !line.is_empty()) {
+        let (action, wanted) = line.split_once(" ==> ").unwrap();
+        let found = render(&format!("{{{{ {action} }}}}"));
+        match wanted.strip_prefix("error: ") {
+            Some(cause) => assert!(found.starts_with("error: ") && found.contains(cause), "{action}: {found}"),
+            None => assert_eq!(found, wanted, "{action}"),
+        }
+    }
+}
+
+#[test]
+fn a_password_matches_its_hash() {
+    let line = render(r#"{{ sprig_htpasswd "ada" "secret" }}"#);
+    assert!(line.starts_with("ada:$2a$10$") && bcrypt::verify("secret", &line[4..]).unwrap(), "{line}");
+}
+
+#[test]
 fn one_rendering_names_all_that_it_lacks() {
     let template = r#"{{ nomadVar "absent" }}{{ range nomadService "db" }}{{ end }}{{ index (nomadService "db") 0 }}"#;
     assert_eq!(render(template), "waits for nomad.var.block(absent@default);waits for nomad.service(db);");
@@ -158,6 +176,7 @@ fn no_template_takes_all_the_time_memory_or_stack() {
         (r#"{{ $s := "xx" }}{{ range 99 }}{{ $s = print $s $s }}{{ end }}"#, "16 MiB"),
         (r#"{{ $s := sprig_repeat 999999 "x" }}{{ range 99 }}{{ $s }}{{ end }}"#, "16 MiB"),
         (r#"{{ sprig_repeat 9999999999 "x" }}"#, "16 MiB"),
+        (r#"{{ sprig_wrapWith 1 (sprig_repeat 9999 "-") (sprig_repeat 9999 "x") }}"#, "16 MiB"),
         ("{{ loop 9999999999 }}", "steps"),
         ("{{ range 9999999999 }}{{ end }}", "steps"),
         (&format!("{{{{ parseYAML `a0: &a0 x\n{anchors}` }}}}"), "too large"),

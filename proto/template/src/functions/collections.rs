@@ -32,6 +32,8 @@ pub const ALL: &[Function] = &[
     Function("sprig_fail", 1..=1, |call| Err(call.text(0)?.to_owned())),
     Function("sprig_kindOf", 1..=1, |call| ok(call.args[0].kind())),
     Function("sprig_kindIs", 2..=2, |call| ok(call.args[1].kind() == call.text(0)?)),
+    Function("sprig_typeOf", 1..=1, |call| go_type(&call.args[0]).map_or_else(|| call.wrong(0, "plain data"), ok)),
+    Function("sprig_typeIs sprig_typeIsLike", 2..=2, |call| ok(go_type(&call.args[1]) == Some(call.text(0)?))),
     Function("sprig_deepEqual", 2..=2, |call| ok(call.args[0] == call.args[1])),
     Function("sprig_deepCopy sprig_mustDeepCopy", 1..=1, |call| Ok(call.args[0].detached())),
     Function("sprig_list sprig_tuple", 0..=ANY, |call| listed(call.args)),
@@ -135,6 +137,17 @@ pub const ALL: &[Function] = &[
 
 fn listed<'a>(items: impl IntoIterator<Item = &'a Value>) -> Outcome {
     Ok(items.into_iter().cloned().collect())
+}
+
+/// What Go calls the type of such a value when it comes from JSON or a literal.
+fn go_type(value: &Value) -> Option<&'static str> {
+    match value {
+        Value::Nil => Some("<nil>"),
+        Value::List(_) => Some("[]interface {}"),
+        Value::Map(_) => Some("map[string]interface {}"),
+        Value::Object(_) | Value::Scratch => None,
+        plain => Some(plain.kind()),
+    }
 }
 
 fn holds(within: &Value, wanted: &Value) -> bool {

@@ -5,6 +5,7 @@ use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::GeneralPurpose;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
+use data_encoding::BASE32;
 use md5::{Digest, Md5};
 use troupe_model::{AllocId, Id};
 
@@ -21,6 +22,11 @@ pub const ALL: &[Function] = &[
     Function("base64URLEncode", 1..=1, |call| ok(BASE64_URL_SAFE.encode(call.text(0)?))),
     Function("base64Decode sprig_b64dec", 1..=1, |call| decode(call, &BASE64_STANDARD)),
     Function("base64URLDecode", 1..=1, |call| decode(call, &BASE64_URL_SAFE)),
+    Function("sprig_b32enc", 1..=1, |call| ok(BASE32.encode(call.text(0)?.as_bytes()))),
+    Function("sprig_b32dec", 1..=1, |call| {
+        as_text(BASE32.decode(call.text(0)?.replace(['\r', '\n'], "").as_bytes()).map_err(|why| why.to_string())?)
+    }),
+    Function("sprig_adler32sum", 1..=1, |call| ok(adler2::adler32_slice(call.text(0)?.as_bytes()).to_string())),
     Function("md5sum", 1..=1, |call| hex(&Md5::digest(call.text(0)?.as_bytes()))),
     Function("sprig_sha1sum", 1..=1, |call| hash(call, &SHA1_FOR_LEGACY_USE_ONLY)),
     Function("sha256Hex sprig_sha256sum", 1..=1, |call| hash(call, &SHA256)),
@@ -50,6 +56,14 @@ pub const ALL: &[Function] = &[
         call.run.afford_text(call.count(0)?)?;
         ok(BASE64_STANDARD.encode((0..call.count(0)?).map(|_| call.run.world.random() as u8).collect::<Vec<_>>()))
     }),
+    Function("sprig_shuffle", 1..=1, |call| {
+        call.run.spend(call.text(0)?.len())?;
+        let mut letters: Vec<_> = call.text(0)?.chars().collect();
+        for place in 1..letters.len() {
+            letters.swap(place, (call.run.world.random() % (place as u64 + 1)) as usize);
+        }
+        ok(String::from_iter(letters))
+    }),
     Function("sprig_uuidv4", 0..=0, |call| {
         let bits = u128::from(call.run.world.random()) << 64 | u128::from(call.run.world.random());
         let (version, variant) = (0x4 << 76, 0x2 << 62);
@@ -66,7 +80,10 @@ fn hash(call: &Call, algorithm: &'static Algorithm) -> Outcome {
 }
 
 fn decode(call: &Call, alphabet: &GeneralPurpose) -> Outcome {
-    let bytes = alphabet.decode(call.text(0)?.replace(['\r', '\n'], "")).map_err(|why| why.to_string())?;
+    as_text(alphabet.decode(call.text(0)?.replace(['\r', '\n'], "")).map_err(|why| why.to_string())?)
+}
+
+fn as_text(bytes: Vec<u8>) -> Outcome {
     String::from_utf8(bytes)
         .map(Value::from)
         .map_err(|_| "the result is not UTF-8, and a template holds only text".to_owned())

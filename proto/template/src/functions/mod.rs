@@ -5,8 +5,11 @@ mod consul;
 mod encoding;
 mod go;
 mod numbers;
+mod secrets;
 mod text;
 mod time;
+mod urls;
+mod versions;
 mod world;
 
 use std::cell::RefCell;
@@ -19,13 +22,25 @@ use crate::exec::{Outcome, Run};
 use crate::value::{Entries, Value};
 
 /// Its names, separated by spaces; how many arguments it takes; and what it does.
+/// A name that begins with a dot is a method, whose first argument is its object.
 pub struct Function(&'static str, RangeInclusive<usize>, fn(&mut Call) -> Outcome);
 
 const ANY: usize = usize::MAX;
 
 static ALL: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
-    let tables =
-        [collections::ALL, consul::ALL, encoding::ALL, go::ALL, numbers::ALL, text::ALL, time::ALL, world::ALL];
+    let tables = [
+        collections::ALL,
+        consul::ALL,
+        encoding::ALL,
+        go::ALL,
+        numbers::ALL,
+        secrets::ALL,
+        text::ALL,
+        time::ALL,
+        urls::ALL,
+        versions::ALL,
+        world::ALL,
+    ];
     tables.into_iter().flatten().flat_map(|function| function.0.split(' ').map(move |name| (name, function))).collect()
 });
 

@@ -61,10 +61,10 @@ pub const ALL: &[Function] = &[
         ok(if length < 0 { bytes(text, text.len() as i64 + length, -1) } else { bytes(text, 0, length) })
     }),
     Function("sprig_substr", 3..=3, |call| ok(bytes(call.text(2)?, call.int(0)?, call.int(1)?))),
-    Function("sprig_abbrev", 2..=2, |call| {
-        let (width, text) = (call.int(0)?, call.text(1)?);
-        ok(if width < 4 || text.len() as i64 <= width { text.to_owned() } else { bytes(text, 0, width - 3) + "..." })
-    }),
+    Function("sprig_abbrev", 2..=2, |call| ok(abbreviate(call.text(1)?, 0, call.int(0)?))),
+    Function("sprig_abbrevboth", 3..=3, |call| ok(abbreviate(call.text(2)?, call.int(0)?, call.int(1)?))),
+    Function("sprig_hello", 0..=0, |_| ok("Hello!")),
+    Function("sprig_wrapWith", 3..=3, wrap_with),
     Function("sprig_wrap", 2..=2, |call| ok(wrap(call.text(1)?, call.count(0)?))),
     Function("sprig_plural", 3..=3, |call| ok(call.text(usize::from(call.int(2)? != 1))?)),
     Function("sprig_toString", 1..=1, |call| ok(call.args[0].to_string())),
@@ -160,6 +160,40 @@ fn indent(call: &mut Call, empty_lines_too: bool) -> Outcome<String> {
 fn bytes(text: &str, from: i64, to: i64) -> String {
     let to = usize::try_from(to).unwrap_or(usize::MAX).min(text.len());
     String::from_utf8_lossy(&text.as_bytes()[usize::try_from(from).unwrap_or(0).min(to)..to]).into_owned()
+}
+
+/// At most `width` bytes from about `from`, with dots for what is left out.
+fn abbreviate(text: &str, from: i64, width: i64) -> String {
+    let length = text.len() as i64;
+    if length <= width || width < if from > 0 { 7 } else { 4 } {
+        return text.to_owned();
+    }
+    match from.min(length - (width - 3)) {
+        ..=4 => bytes(text, 0, width - 3) + "...",
+        from if from + width - 3 < length => format!("...{}...", bytes(text, from, from + width - 6)),
+        from => format!("...{}", bytes(text, from, -1)),
+    }
+}
+
+/// Unlike `wrap`, it breaks a word that is longer than a line.
+fn wrap_with(call: &mut Call) -> Outcome {
+    let (width, mut rest, mut lines) = (call.count(0)?.max(1), call.text(2)?, Vec::new());
+    let between = Some(call.text(1)?).filter(|given| !given.is_empty()).unwrap_or("\n");
+    call.run.spend(rest.len())?;
+    while rest.len() > width && rest.ceil_char_boundary(width) < rest.len() {
+        if let Some(after) = rest.strip_prefix(' ') {
+            rest = after;
+            continue;
+        }
+        let space = rest.as_bytes()[..=width].iter().rposition(|byte| *byte == b' ');
+        let (line, after) = rest.split_at(space.unwrap_or(rest.ceil_char_boundary(width)));
+        call.afford_items(1)?;
+        lines.push(line);
+        rest = &after[usize::from(space.is_some())..];
+    }
+    call.run.afford_text(lines.len().saturating_mul(between.len()))?;
+    lines.push(rest);
+    ok(lines.join(between))
 }
 
 fn wrap(text: &str, width: usize) -> String {
