@@ -2,30 +2,45 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use aws_lc_rs::digest::{self, Context};
+use aws_lc_rs::digest::{self, Algorithm, Context};
+use data_encoding::HEXLOWER;
 use md5::{Digest, Md5};
 
 /// Checks against `TYPE:HEX` or bare `HEX`, whose length tells the type. This blocks.
 pub fn verify(file: impl Read, wanted: &str) -> io::Result<()> {
     let (kind, wanted) = wanted.split_once(':').unwrap_or(("", wanted));
-    let algorithm = match (kind, wanted.len()) {
-        ("md5" | "", 32) => None,
-        ("sha1" | "", 40) => Some(&digest::SHA1_FOR_LEGACY_USE_ONLY),
-        ("sha256" | "", 64) => Some(&digest::SHA256),
-        ("sha512" | "", 128) => Some(&digest::SHA512),
+    let sum = match (kind, wanted.len()) {
+        ("md5" | "", 32) => md5(file)?,
+        ("sha1" | "", 40) => sha(file, &digest::SHA1_FOR_LEGACY_USE_ONLY)?,
+        ("sha256" | "", 64) => sha(file, &digest::SHA256)?,
+        ("sha512" | "", 128) => sha(file, &digest::SHA512)?,
         _ => return Err(io::Error::other("the checksum must be md5:, sha1:, sha256: or sha512: and all its digits")),
     };
-    let (mut file, mut md5, mut other) =
-        (BufReader::with_capacity(64 << 10, file), Md5::new(), algorithm.map(Context::new));
-    while let bytes @ [_, ..] = file.fill_buf()? {
-        other.as_mut().map_or_else(|| md5.update(bytes), |other| other.update(bytes));
-        let length = bytes.len();
-        file.consume(length);
-    }
-    let sum = other.map_or_else(|| md5.finalize().to_vec(), |other| other.finish().as_ref().to_vec());
-    let found: String = sum.iter().map(|byte| format!("{byte:02x}")).collect();
+    let found = HEXLOWER.encode(&sum);
     if !found.eq_ignore_ascii_case(wanted) {
         return Err(io::Error::other(format!("the checksum is {found}, and not {wanted}")));
+    }
+    Ok(())
+}
+
+fn md5(file: impl Read) -> io::Result<Vec<u8>> {
+    let mut sum = Md5::new();
+    read_through(file, |bytes| sum.update(bytes))?;
+    Ok(sum.finalize().to_vec())
+}
+
+fn sha(file: impl Read, algorithm: &'static Algorithm) -> io::Result<Vec<u8>> {
+    let mut sum = Context::new(algorithm);
+    read_through(file, |bytes| sum.update(bytes))?;
+    Ok(sum.finish().as_ref().to_vec())
+}
+
+fn read_through(file: impl Read, mut take: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut file = BufReader::with_capacity(64 << 10, file);
+    while let bytes @ [_, ..] = file.fill_buf()? {
+        take(bytes);
+        let length = bytes.len();
+        file.consume(length);
     }
     Ok(())
 }

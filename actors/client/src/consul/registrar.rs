@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use data_encoding::HEXLOWER;
 use serde_json::{Value, json};
 
 use super::api::Session;
@@ -30,13 +31,13 @@ enum Step<'a> {
     Register(&'a Registration),
 }
 
-pub fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
+fn entries(object: &Value) -> impl Iterator<Item = (&String, &Value)> {
     object.as_object().into_iter().flatten()
 }
 
 fn revision(wanted: &Registration) -> String {
     let hash = digest(&SHA256, json!([wanted.service, wanted.checks]).to_string().as_bytes());
-    hash.as_ref().iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    HEXLOWER.encode(&hash.as_ref()[..8])
 }
 
 /// Whether nobody has changed or taken away a part of it.

@@ -3,6 +3,7 @@ use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::rsa::{KeyPair, Pkcs1PrivateDecryptingKey, PrivateDecryptingKey};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use data_encoding::HEXLOWER;
 use md5::{Digest, Md5};
 use uuid::Uuid;
 
@@ -21,7 +22,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 ];
 
 fn hex(bytes: &[u8]) -> Value {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into()
+    HEXLOWER.encode(bytes).into()
 }
 
 fn hash(call: &Call<'_>, algorithm: &'static Algorithm) -> Outcome {
@@ -63,5 +64,10 @@ fn uuidv5(call: &Call<'_>) -> Outcome {
         "x500" => Uuid::NAMESPACE_X500,
         other => other.parse().map_err(|_| format!("{other:?} is not dns, url, oid, x500 or a UUID"))?,
     };
-    Ok(Uuid::new_v5(&namespace, call.text(1)?.as_bytes()).to_string().into())
+    let sum = digest::digest(
+        &digest::SHA1_FOR_LEGACY_USE_ONLY,
+        &[&namespace.as_bytes()[..], call.text(1)?.as_bytes()].concat(),
+    );
+    let bytes = *sum.as_ref().first_chunk().expect("the sum is longer than a UUID");
+    Ok(uuid::Builder::from_sha1_bytes(bytes).into_uuid().to_string().into())
 }

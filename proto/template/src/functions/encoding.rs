@@ -5,7 +5,7 @@ use aws_lc_rs::hmac;
 use base64::Engine;
 use base64::engine::GeneralPurpose;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
-use data_encoding::BASE32;
+use data_encoding::{BASE32, HEXLOWER};
 use md5::{Digest, Md5};
 use troupe_model::{AllocId, Id};
 
@@ -72,7 +72,7 @@ pub const ALL: &[Function] = &[
 ];
 
 fn hex(bytes: &[u8]) -> Outcome {
-    ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>())
+    ok(HEXLOWER.encode(bytes))
 }
 
 fn hash(call: &Call, algorithm: &'static Algorithm) -> Outcome {
