@@ -15,6 +15,7 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
 use troupe_model::AllocId;
 
+use super::removal::remove_all;
 use super::{AllocFiles, Content, Folders, LOCAL, LOGS, PRIVATE, SECRETS, SHARED, SOCKET, inherited};
 
 /// Tasks may run as any user, so anyone may write. Where the agent keeps something, only its owner may remove it.
@@ -172,13 +173,6 @@ impl Folders for HostFolders {
 
     fn files(&self, alloc: AllocId, tasks: Vec<String>) -> io::Result<AllocFiles> {
         AllocFiles::new(self.open(alloc)?, &tasks)
-    }
-}
-
-fn remove_all(path: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(why) if matches!(why.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
-        other => other,
     }
 }
 

@@ -13,6 +13,7 @@ pub(crate) mod archive;
 mod files;
 mod host;
 mod logs;
+mod removal;
 
 use std::io;
 use std::os::unix::net::UnixListener;
