@@ -13,6 +13,10 @@ use crate::Settings;
 use crate::folders::{self, Layout};
 
 const USUAL_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// How many bytes references may add to one text, or to all of a block's values; those after that stay as written.
+/// Meta values can refer to each other, so a few dozen could otherwise ask for all memory. Linux starts no program
+/// with a text of this length.
+const MAX_FILLED: usize = 2 << 20;
 
 /// What `${…}` can name: variables, and facts about the node.
 #[derive(Clone)]
@@ -83,7 +87,9 @@ impl Env {
             env.set("NOMAD_CPU_CORES", resources.cores.iter().map(u16::to_string).collect::<Vec<_>>().join(","));
         }
         env.add_meta(alloc.job.meta_for(alloc.task_group(), task).iter());
-        let own: Vec<_> = task.env.iter().map(|(name, value)| (env.fill(name), env.fill(value))).collect();
+        let mut room = MAX_FILLED;
+        let mut fill = |text: &str| env.fill_within(text, &mut room);
+        let own: Vec<_> = task.env.iter().map(|(name, value)| (fill(name), fill(value))).collect();
         own.into_iter().for_each(|(name, value)| env.set(&name, value));
         env
     }
@@ -125,8 +131,9 @@ impl Env {
     }
 
     fn add_meta<'a>(&mut self, meta: impl Iterator<Item = (&'a String, &'a String)>) {
+        let mut room = MAX_FILLED;
         for (key, value) in meta {
-            let (key, value) = (self.fill(key), self.fill(value));
+            let (key, value) = (self.fill_within(key, &mut room), self.fill_within(value, &mut room));
             self.set(&format!("NOMAD_META_{}", key.to_uppercase()), &value);
             self.set(&format!("NOMAD_META_{key}"), value);
         }
@@ -156,8 +163,15 @@ impl Env {
 
     /// What it does not know stays as it is written, for a shell to fill in.
     pub fn fill(&self, text: &str) -> String {
+        let mut room = MAX_FILLED;
+        self.fill_within(text, &mut room)
+    }
+
+    fn fill_within(&self, text: &str, room: &mut usize) -> String {
         let (mut filled, mut rest) = (String::new(), text);
-        while let Some((before, after)) = rest.split_once("${") {
+        while *room > 0
+            && let Some((before, after)) = rest.split_once("${")
+        {
             filled.push_str(before);
             let reference =
                 after.find(['}', '$']).and_then(|end| Some((&after[..end], after[end..].strip_prefix('}')?)));
@@ -165,6 +179,7 @@ impl Env {
             let look_up = |name: &str| self.get(&name.replace("[\"", ".").replace("\"]", ""));
             let known = reference.and_then(|(name, later)| Some((look_up(name)?, later)));
             let (value, later) = known.unwrap_or(("${".to_owned(), after));
+            *room = room.saturating_sub(value.len());
             filled.push_str(&value);
             rest = later;
         }
@@ -172,7 +187,8 @@ impl Env {
     }
 
     pub fn fill_all(&self, texts: &[String]) -> Vec<String> {
-        texts.iter().map(|text| self.fill(text)).collect()
+        let mut room = MAX_FILLED;
+        texts.iter().map(|text| self.fill_within(text, &mut room)).collect()
     }
 
     /// In a driver's config, `$${` stands for a plain `${`.
@@ -223,5 +239,16 @@ mod tests {
             assert_eq!(env.fill(written), filled);
         }
         assert_eq!(env.fill_value(&Value::String("$${CONF}".into())), Value::String("${CONF}".into()));
+    }
+
+    #[test]
+    fn meta_values_that_double_each_other_stop_growing() {
+        let mut alloc = Allocation::clone(&state("main").alloc);
+        let doubling =
+            (11..37).map(|number| (format!("K{number}"), format!("${{NOMAD_META_K{}}}", number - 1).repeat(2)));
+        Arc::make_mut(&mut alloc.job).meta = doubling.chain([("K10".into(), "x".into())]).collect();
+        let env = Env::of_group(&alloc, Arc::default(), &Settings::default());
+        assert_eq!(env.fill("${NOMAD_META_K12}"), "xxxx");
+        assert!(env.variables.values().map(String::len).sum::<usize>() < 2 * MAX_FILLED);
     }
 }
