@@ -1,7 +1,9 @@
 //! Walks a parsed template.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
+use std::rc::Rc;
 
 use gotmpl::parse::{BranchNode, CommandNode, Expr, ListNode, Node, Number, PipeNode, SmolStr};
 use regex::Regex;
@@ -36,12 +38,26 @@ pub struct Run<'a> {
     depth: usize,
     /// Those of the template that is running, innermost last.
     variables: Vec<(SmolStr, Value)>,
+    /// The maps that were changed in place, by their address. Only through them can a value come to hold itself, and
+    /// never be freed, or nest so deeply that dropping it would overflow the stack. So they are emptied at the end.
+    changed_maps: BTreeMap<usize, Rc<RefCell<Entries>>>,
+}
+
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        self.changed_maps.values().for_each(|map| drop(map.take()));
+    }
 }
 
 impl<'a> Run<'a> {
     pub fn new(source: &'a Template, world: &'a mut dyn World) -> Self {
-        let (lacking, scratch, patterns, variables) = Default::default();
-        Self { source, world, lacking, scratch, patterns, steps: 0, depth: 0, variables }
+        let (lacking, scratch, patterns, variables, changed_maps) = Default::default();
+        Self { source, world, lacking, scratch, patterns, steps: 0, depth: 0, variables, changed_maps }
+    }
+
+    /// Call it before putting anything into a map that the template already has.
+    pub fn note_change(&mut self, map: &Rc<RefCell<Entries>>) {
+        self.changed_maps.insert(Rc::as_ptr(map).addr(), map.clone());
     }
 
     pub fn spend(&mut self, steps: usize) -> Outcome<()> {

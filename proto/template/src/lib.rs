@@ -195,7 +195,11 @@ impl Template {
         let mut run = exec::Run::new(self, world);
         let text = run.template(&self.main, value::Value::from_record(data));
         // What went wrong without the data may go right with it.
-        if run.lacking.is_empty() { text.map(Rendered::Text) } else { Ok(Rendered::Waiting(run.lacking)) }
+        if run.lacking.is_empty() {
+            text.map(Rendered::Text)
+        } else {
+            Ok(Rendered::Waiting(std::mem::take(&mut run.lacking)))
+        }
     }
 }
 

@@ -178,9 +178,20 @@ fn no_template_takes_all_the_time_memory_or_stack() {
         (r#"{{ sprig_repeat 9999999999 "x" }}"#, "16 MiB"),
         (r#"{{ sprig_wrapWith 1 (sprig_repeat 9999 "-") (sprig_repeat 9999 "x") }}"#, "16 MiB"),
         ("{{ loop 9999999999 }}", "steps"),
+        (&format!("{{{{ sprig_without (loop 99999){} }}}}", " -1".repeat(999)), "steps"),
         ("{{ range 9999999999 }}{{ end }}", "steps"),
         (&format!("{{{{ parseYAML `a0: &a0 x\n{anchors}` }}}}"), "too large"),
     ] {
         assert!(render(template).contains(cause), "{template}");
+    }
+}
+
+#[test]
+fn a_map_that_was_deepened_from_within_is_dropped_without_overflowing_the_stack() {
+    for deepen in [r#"sprig_set $end "next" sprig_dict"#, r#"sprig_merge $end (sprig_dict "next" sprig_dict)"#] {
+        let step = format!("{{{{ $end = sprig_get ({deepen}) `next` }}}}");
+        let template =
+            format!("{{{{ $all := sprig_dict }}}}{{{{ $end := $all }}}}{{{{ range 50000 }}}}{step}{{{{ end }}}}done");
+        assert_eq!(render(&template), "done");
     }
 }

@@ -53,6 +53,7 @@ pub const ALL: &[Function] = &[
         listed((0..call.args.len()).map(|place| call.list(place)).collect::<Outcome<Vec<_>>>()?.into_iter().flatten())
     }),
     Function("sprig_without sprig_mustWithout", 1..=ANY, |call| {
+        call.run.spend(call.list(0)?.len().saturating_mul(call.last()))?;
         listed(call.list(0)?.iter().filter(|item| !call.args[1..].contains(item)))
     }),
     Function("sprig_uniq sprig_mustUniq", 1..=1, |call| {
@@ -82,6 +83,7 @@ pub const ALL: &[Function] = &[
     Function("sprig_set", 3..=3, |call| {
         call.run.weigh(&call.args[2])?;
         let (map, value) = (call.map(0)?, call.args[2].detached());
+        call.run.note_change(&map);
         map.borrow_mut().insert(call.text(1)?.to_owned(), value);
         Ok(Value::Map(map))
     }),
@@ -117,7 +119,7 @@ pub const ALL: &[Function] = &[
             // One more level than a value may have is enough for it to be refused.
             let nested = path
                 .rsplitn(200, '/')
-                .fold(value.clone(), |inner, key| [(key.to_owned(), inner)].into_iter().collect());
+                .fold(value.detached(), |inner, key| [(key.to_owned(), inner)].into_iter().collect());
             merge(&whole, &nested, true);
         }
         Ok(whole)
@@ -187,12 +189,16 @@ fn maps(call: &Call, first: usize) -> Outcome<Vec<Entries>> {
 /// The entries whose keys are among the arguments, or those whose keys are not.
 fn sift(call: &Call, named: bool) -> Outcome {
     let entries = call.map(0)?.borrow().clone();
-    Ok(entries.into_iter().filter(|(key, _)| call.args[1..].contains(&key.as_str().into()) == named).collect())
+    let keys = call.args[1..].iter().filter_map(|key| if let Value::Text(key) = key { Some(&**key) } else { None });
+    let keys: BTreeSet<&str> = keys.collect();
+    Ok(entries.into_iter().filter(|(key, _)| keys.contains(key.as_str()) == named).collect())
 }
 
 /// Changes the first argument, and returns it.
-fn merge_all(call: &Call, overrides: bool) -> Outcome {
-    let whole = Value::Map(call.map(0)?);
+fn merge_all(call: &mut Call, overrides: bool) -> Outcome {
+    let first = call.map(0)?;
+    call.run.note_change(&first);
+    let whole = Value::Map(first);
     for place in 1..call.args.len() {
         merge(&whole, &Value::Map(call.map(place)?).detached(), overrides);
     }

@@ -1,5 +1,7 @@
 //! Text, patterns and paths.
 
+use std::collections::BTreeSet;
+
 use regex::{NoExpand, Regex};
 
 use super::{ANY, Call, Function, go, ok};
@@ -32,8 +34,8 @@ pub const ALL: &[Function] = &[
     Function("trimSpace sprig_trim", 1..=1, |call| ok(call.text(0)?.trim())),
     Function("sprig_nospace", 1..=1, |call| ok(call.text(0)?.replace(char::is_whitespace, ""))),
     Function("trim sprig_trimAll sprig_trimall", 2..=2, |call| {
-        let cut = call.text(0)?;
-        ok(call.text(1)?.trim_matches(|letter| cut.contains(letter)))
+        let cut: BTreeSet<char> = call.text(0)?.chars().collect();
+        ok(call.text(1)?.trim_matches(|letter| cut.contains(&letter)))
     }),
     Function("trimPrefix sprig_trimPrefix", 2..=2, |call| {
         ok(call.text(1)?.strip_prefix(call.text(0)?).unwrap_or(call.text(1)?))
