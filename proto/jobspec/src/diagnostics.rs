@@ -33,15 +33,19 @@ pub struct Source<'a> {
 
 impl<'a> Source<'a> {
     pub fn new(name: &'a str, text: &'a str) -> Self {
-        let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-        let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
-        let text = if text.contains(line_end) { text.replace(line_end, "\n").into() } else { text.into() };
-        Self { name: name.into(), text }
+        Self { name: name.into(), text: normalized(text) }
     }
 
     pub fn into_owned(self) -> Source<'static> {
         Source { name: self.name.into_owned().into(), text: self.text.into_owned().into() }
     }
+}
+
+/// With no byte order mark, and with `\n` for the end of each line.
+pub fn normalized(text: &str) -> Cow<'_, str> {
+    let text = text.trim_start_matches('\u{feff}');
+    let line_end = if text.contains('\n') { "\r\n" } else { "\r" };
+    if text.contains(line_end) { text.replace(line_end, "\n").into() } else { text.into() }
 }
 
 #[derive(Debug, Clone, PartialEq)]

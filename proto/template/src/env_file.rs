@@ -29,20 +29,25 @@ fn unquote(mut rest: &str) -> Result<String, &'static str> {
                 after
             }
             Some('"') => {
-                let mut is_escaped = false;
-                let closes = |letter| {
-                    !std::mem::replace(&mut is_escaped, false) && {
-                        is_escaped = letter == '\\';
-                        letter == '"'
-                    }
-                };
-                let end = quoted[1..].find(closes).ok_or("has a \" that is not closed")? + 2;
+                let end = quoted_length(quoted).ok_or("has a \" that is not closed")?;
                 let inside: Result<String, _> = serde_json::from_str(&quoted[..end].replace('\t', "\\t"));
                 value.extend([bare, &inside.map_err(|_| "has an escape that JSON lacks")?]);
                 &quoted[end..]
             }
             _ => return Ok(value + bare.trim_end()),
         };
+    }
+}
+
+/// Of the string in double quotes that `text` begins with, the quotes included.
+fn quoted_length(text: &str) -> Option<usize> {
+    let mut letters = text.char_indices().skip(1);
+    loop {
+        match letters.next()? {
+            (place, '"') => return Some(place + 1),
+            (_, '\\') => _ = letters.next(),
+            _ => {}
+        }
     }
 }
 

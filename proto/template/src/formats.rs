@@ -11,11 +11,17 @@ use crate::value::{Entries, Value};
 const MAX_YAML_DEPTH: usize = 100;
 const MAX_YAML_VALUES: usize = 1_000_000;
 
-/// Unless it is `raw`, the text is safe inside HTML.
-pub fn to_json(value: &Value, pretty: bool, raw: bool) -> String {
-    let text = if pretty { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) };
-    let text = text.expect("every key is text");
-    if raw { text } else { text.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026") }
+pub fn to_json(value: &Value) -> String {
+    serde_json::to_string(value).expect("every key is text")
+}
+
+pub fn to_pretty_json(value: &Value) -> String {
+    serde_json::to_string_pretty(value).expect("every key is text")
+}
+
+/// Makes JSON safe inside HTML, as Go does unless it is told not to.
+pub fn html_safe(json: &str) -> String {
+    json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026")
 }
 
 pub fn from_json(text: &str) -> Outcome {
@@ -97,7 +103,7 @@ fn yaml_lines(value: &Value) -> Vec<String> {
         }
         Value::Text(text) => vec![yaml_scalar(text)],
         Value::Float(_) => vec![value.to_string()],
-        other => vec![to_json(other, false, true)],
+        other => vec![to_json(other)],
     }
 }
 
@@ -119,7 +125,7 @@ fn yaml_scalar(text: &str) -> String {
         || text.contains(": ")
         || text.contains(" #");
     if looks_like_no_text || text.chars().any(char::is_control) {
-        to_json(&text.into(), false, true)
+        to_json(&text.into())
     } else if is_syntax {
         format!("'{}'", text.replace('\'', "''"))
     } else {
@@ -158,7 +164,7 @@ fn toml_table(entries: &Entries, path: &[String], out: &mut String) {
 
 fn toml_key(key: &str) -> String {
     let is_bare = !key.is_empty() && key.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
-    if is_bare { key.to_owned() } else { to_json(&key.into(), false, true) }
+    if is_bare { key.to_owned() } else { to_json(&key.into()) }
 }
 
 fn toml_value(value: &Value) -> String {
@@ -169,6 +175,6 @@ fn toml_value(value: &Value) -> String {
             let entry = |(key, value): (&String, &Value)| format!("{} = {}", toml_key(key), toml_value(value));
             format!("{{{}}}", entries.borrow().iter().map(entry).collect::<Vec<_>>().join(", "))
         }
-        other => to_json(other, false, true),
+        other => to_json(other),
     }
 }

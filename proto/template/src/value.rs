@@ -34,15 +34,15 @@ pub struct Object {
 }
 
 impl Value {
-    pub fn object<const N: usize>(face: impl Into<Self>, fields: [(&str, Self); N]) -> Self {
+    pub fn object<'a>(face: impl Into<Self>, fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
         let fields = fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         Self::Object(Rc::new(Object { face: face.into(), fields }))
     }
 
     /// An object that is nothing but its fields.
-    pub fn record<const N: usize>(fields: [(&str, Self); N]) -> Self {
-        let face: Entries = fields.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
-        Self::object(face, fields)
+    pub fn record(fields: impl IntoIterator<Item = (impl Into<String>, Self)>) -> Self {
+        let fields: Entries = fields.into_iter().map(|(name, value)| (name.into(), value)).collect();
+        Self::Object(Rc::new(Object { face: fields.clone().into(), fields }))
     }
 
     pub fn face(&self) -> &Self {
@@ -80,7 +80,7 @@ impl Value {
         }
     }
 
-    /// Shares no map with the original, so that storing it in one can make no loop.
+    /// A copy that shares no map with the original, except through an object.
     pub fn detached(&self) -> Self {
         match self {
             Self::List(items) => items.iter().map(Self::detached).collect(),
@@ -141,7 +141,7 @@ impl fmt::Display for Value {
             Self::Nil | Self::Scratch => out.write_str("<nil>"),
             Self::Bool(value) => value.fmt(out),
             Self::Int(number) => number.fmt(out),
-            Self::Float(number) => out.write_str(&float_text(*number, 6)),
+            Self::Float(number) => out.write_str(&float_text(*number)),
             Self::Text(text) => out.write_str(text),
             Self::List(items) => {
                 out.write_str("[")?;
@@ -160,11 +160,11 @@ impl fmt::Display for Value {
     }
 }
 
-/// The shortest digits, with an exponent from `10^large` up and below `10^-4`.
-pub fn float_text(number: f64, large: i32) -> String {
+/// The shortest digits, with an exponent from `10^6` up and below `10^-4`.
+fn float_text(number: f64) -> String {
     let scientific = format!("{number:e}");
     match scientific.split_once('e').map(|(digits, power)| (digits, power.parse().unwrap_or(0))) {
-        Some((digits, power)) if !(-4..large).contains(&power) => format!("{digits}e{power:+03}"),
+        Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
         _ => number.to_string(),
     }
 }

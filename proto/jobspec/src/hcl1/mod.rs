@@ -8,6 +8,8 @@ mod tests;
 
 use lexer::{Lexer, Token};
 
+use crate::diagnostics::normalized;
+
 /// How deeply blocks and lists may nest. Real files stay below ten.
 pub const MAX_DEPTH: usize = 64;
 
@@ -41,7 +43,7 @@ pub struct SyntaxError {
 
 /// Reads a file, as JSON if it begins with `{`. A byte order mark and CRLF line ends make no difference.
 pub fn parse(text: &str) -> Result<Vec<Item>, SyntaxError> {
-    let text = text.trim_start_matches('\u{feff}').replace(if text.contains('\n') { "\r\n" } else { "\r" }, "\n");
+    let text = normalized(text);
     let json = text.trim_start().starts_with('{');
     let mut parser = Parser { lexer: Lexer::new(&text, json), token: Token::End, json };
     parser.advance()?;

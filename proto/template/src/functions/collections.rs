@@ -58,7 +58,7 @@ pub const ALL: &[Function] = &[
     }),
     Function("sprig_uniq sprig_mustUniq", 1..=1, |call| {
         let mut seen = BTreeSet::new();
-        listed(call.list(0)?.iter().filter(|item| seen.insert(to_json(item, false, true))))
+        listed(call.list(0)?.iter().filter(|item| seen.insert(to_json(item))))
     }),
     Function("sprig_chunk sprig_mustChunk", 2..=2, |call| {
         call.list(1)?.chunks(call.count(0)?.max(1)).map(listed).collect()

@@ -76,12 +76,8 @@ impl<'a> Place<'a> {
     }
 }
 
-fn argument<'a>(call: &Call<'a, '_>) -> Outcome<&'a str> {
-    if call.args.is_empty() { Ok("") } else { call.text(0) }
-}
-
 fn catalog(call: &mut Call, subject: Subject) -> Outcome<Arc<Json>> {
-    let place = Place::in_catalog(argument(call)?)?;
+    let place = Place::in_catalog(call.text_or(0, "")?)?;
     if !place.name.is_empty() {
         return Err(format!("write a datacenter as \"@{}\"", place.name));
     }
@@ -163,7 +159,7 @@ fn status(instance: &Json) -> &'static str {
 fn service(call: &mut Call) -> Outcome {
     let given = call.text(0)?;
     let (given, statuses) = given.split_once('|').unwrap_or((given, "passing"));
-    let statuses = if call.args.len() == 2 { call.text(1)? } else { statuses };
+    let statuses = call.text_or(1, statuses)?;
     let statuses: Vec<_> = statuses.split(',').map(str::trim).collect();
     let known = ["any", "passing", "warning", "critical", "maintenance"];
     if let Some(unknown) = statuses.iter().find(|status| !known.contains(status)) {
@@ -221,7 +217,7 @@ fn describe_node(node: &Json) -> Value {
 
 /// With no name, the node of the Consul agent that is asked.
 fn node(call: &mut Call) -> Outcome {
-    let place = Place::in_catalog(argument(call)?)?;
+    let place = Place::in_catalog(call.text_or(0, "")?)?;
     let name = match place.name {
         "" => ask(call, Place::default().source(Subject::Agent))?["Config"]["NodeName"].as_str().map(str::to_owned),
         name => Some(name.to_owned()),
@@ -255,10 +251,6 @@ fn records<'a>(call: &Call<'a, '_>, field: &str, wanted: &str) -> Outcome<Vec<&'
     call.list(call.last())?.iter().map(fields).collect()
 }
 
-fn record(fields: Entries) -> Value {
-    Value::Object(std::rc::Rc::new(crate::value::Object { face: fields.clone().into(), fields }))
-}
-
 /// Groups pairs by their first folder, which their keys lose.
 fn by_key(call: &mut Call) -> Outcome {
     let mut folders: BTreeMap<String, Entries> = BTreeMap::new();
@@ -266,7 +258,7 @@ fn by_key(call: &mut Call) -> Outcome {
         if let Some((folder, rest)) = pair["Key"].to_string().split_once('/') {
             let mut pair = pair.clone();
             pair.insert("Key".to_owned(), rest.into());
-            folders.entry(folder.to_owned()).or_default().insert(rest.to_owned(), record(pair));
+            folders.entry(folder.to_owned()).or_default().insert(rest.to_owned(), Value::record(pair));
         }
     }
     Ok(folders.into_iter().map(|(folder, pairs)| (folder, Value::from(pairs))).collect())

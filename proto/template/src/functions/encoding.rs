@@ -11,7 +11,7 @@ use troupe_model::{AllocId, Id};
 
 use super::{Call, Function, ok};
 use crate::exec::Outcome;
-use crate::formats::{from_json, from_yaml, to_json, to_toml, to_yaml};
+use crate::formats::{from_json, from_yaml, html_safe, to_json, to_pretty_json, to_toml, to_yaml};
 use crate::value::{Entries, Value};
 
 const DIGITS: &str = "0123456789";
@@ -34,14 +34,12 @@ pub const ALL: &[Function] = &[
     Function("hmacSHA256Hex", 2..=2, |call| {
         hex(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, call.text(1)?.as_bytes()), call.text(0)?.as_bytes()).as_ref())
     }),
-    Function("toJSON sprig_toJson sprig_mustToJson", 1..=1, |call| ok(to_json(&call.args[0], false, false))),
+    Function("toJSON sprig_toJson sprig_mustToJson", 1..=1, |call| ok(html_safe(&to_json(&call.args[0])))),
     Function("toJSONPretty sprig_toPrettyJson sprig_mustToPrettyJson", 1..=1, |call| {
-        ok(to_json(&call.args[0], true, false))
+        ok(html_safe(&to_pretty_json(&call.args[0])))
     }),
-    Function("toUnescapedJSON sprig_toRawJson sprig_mustToRawJson", 1..=1, |call| {
-        ok(to_json(&call.args[0], false, true))
-    }),
-    Function("toUnescapedJSONPretty", 1..=1, |call| ok(to_json(&call.args[0], true, true))),
+    Function("toUnescapedJSON sprig_toRawJson sprig_mustToRawJson", 1..=1, |call| ok(to_json(&call.args[0]))),
+    Function("toUnescapedJSONPretty", 1..=1, |call| ok(to_pretty_json(&call.args[0]))),
     Function("toYAML", 1..=1, |call| ok(to_yaml(&call.args[0]))),
     Function("toTOML", 1..=1, |call| ok(to_toml(&call.map(0)?.borrow()))),
     Function("parseJSON", 1..=1, |call| parse(call, from_json)),

@@ -119,6 +119,11 @@ impl<'a> Call<'a, '_> {
         }
     }
 
+    /// For an argument that may be left out.
+    fn text_or(&self, place: usize, otherwise: &'a str) -> Outcome<&'a str> {
+        if place < self.args.len() { self.text(place) } else { Ok(otherwise) }
+    }
+
     fn int(&self, place: usize) -> Outcome<i64> {
         match self.args[place] {
             Value::Int(number) => Ok(number),

@@ -52,7 +52,7 @@ const UNITS: [(i64, &str); 6] =
     [(365 * 86_400, "y"), (30 * 86_400, "mo"), (86_400, "d"), (3_600, "h"), (60, "m"), (1, "s")];
 
 pub const ALL: &[Function] = &[
-    Function("timestamp", 0..=1, |call| match if call.args.is_empty() { RFC_3339 } else { call.text(0)? } {
+    Function("timestamp", 0..=1, |call| match call.text_or(0, RFC_3339)? {
         "unix" => ok(call.run.world.now().seconds().to_string()),
         layout => write(layout, call.run.world.now().into(), "UTC"),
     }),

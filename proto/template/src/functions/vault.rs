@@ -50,22 +50,14 @@ fn required(call: &mut Call, action: VaultAction) -> Outcome<Option<std::sync::A
     Ok(reply)
 }
 
-/// Unlike [`Value::from_json`], this keeps whole numbers whole, as Vault's own client does.
-fn exact(json: &Json) -> Value {
-    match json {
-        Json::Array(items) => items.iter().map(exact).collect(),
-        Json::Object(entries) => entries.iter().map(|(key, value)| (key.clone(), exact(value))).collect(),
-        other => other.as_i64().map_or_else(|| Value::from_json(other), Value::from),
-    }
-}
-
+/// Whole numbers stay whole, as they do in Vault's own client.
 fn secret(reply: &Json) -> Value {
     let auth = Some(&reply["auth"]).filter(|auth| auth.is_object()).map(|auth| {
         Value::record([
             ("ClientToken", text(auth, "client_token")),
             ("Accessor", text(auth, "accessor")),
-            ("Policies", exact(&auth["policies"])),
-            ("Metadata", exact(&auth["metadata"])),
+            ("Policies", Value::from_record(&auth["policies"])),
+            ("Metadata", Value::from_record(&auth["metadata"])),
             ("LeaseDuration", number(auth, "lease_duration").into()),
             ("Renewable", (auth["renewable"] == true).into()),
         ])
@@ -75,8 +67,8 @@ fn secret(reply: &Json) -> Value {
         ("LeaseID", text(reply, "lease_id")),
         ("LeaseDuration", number(reply, "lease_duration").into()),
         ("Renewable", (reply["renewable"] == true).into()),
-        ("Data", exact(&reply["data"])),
-        ("Warnings", exact(&reply["warnings"])),
+        ("Data", Value::from_record(&reply["data"])),
+        ("Warnings", Value::from_record(&reply["warnings"])),
         ("Auth", auth.unwrap_or_default()),
         ("WrapInfo", Value::Nil),
     ])
@@ -87,7 +79,7 @@ fn certificate(data: &Json) -> Value {
     let [cert, key, authority] = ["certificate", "private_key", "issuing_ca"].map(|field| pem(&data[field]));
     let chain: Value = items(&data["ca_chain"]).map(|link| Value::from(pem(link))).collect();
     let whole = [&*cert, &key, &authority].concat();
-    let [a, b, c, d] = [("Cert", cert.into()), ("Key", key.into()), ("CA", authority.into()), ("CAChain", chain)];
-    let data = Value::record([a.clone(), b.clone(), c.clone(), d.clone()]);
-    Value::object(whole, [a, b, c, d, ("Data", data)])
+    let parts = [("Cert", cert.into()), ("Key", key.into()), ("CA", authority.into()), ("CAChain", chain)];
+    let data = Value::record(parts.clone());
+    Value::object(whole, parts.into_iter().chain([("Data", data)]))
 }

@@ -93,7 +93,7 @@ pub(super) fn tags(service: &Json) -> Value {
 
 /// Reads `path` or `path@namespace`.
 fn place(call: &Call) -> Outcome<(String, String)> {
-    let given = if call.args.is_empty() { "" } else { call.text(0)? };
+    let given = call.text_or(0, "")?;
     let (path, namespace) = given.split_once('@').unwrap_or((given, call.run.world.namespace()));
     Ok((path.trim_start_matches('/').to_owned(), namespace.to_owned()))
 }
