@@ -4,9 +4,9 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use nix::net::if_::InterfaceFlags;
 use troupe_drivers::Signal;
 use troupe_model::{NodeInfo, NodeNetwork};
+use troupe_transport::interfaces;
 
 use crate::{NetworkChoice, Settings};
 
@@ -125,8 +125,8 @@ fn read(path: &str) -> String {
 
 /// The value in the first line that reads `name separator value`, or nothing.
 fn field<'a>(text: &'a str, name: &str, separator: char) -> &'a str {
-    let pairs = text.lines().filter_map(|line| line.split_once(separator));
-    pairs.into_iter().find(|(key, _)| key.trim() == name).map_or("", |(_, value)| value.trim().trim_matches('"'))
+    let mut pairs = text.lines().filter_map(|line| line.split_once(separator));
+    pairs.find(|(key, _)| key.trim() == name).map_or("", |(_, value)| value.trim().trim_matches('"'))
 }
 
 /// The highest speed, since the current one drifts. Many ARM machines tell neither, and count as 1 GHz.
@@ -149,24 +149,18 @@ fn go_architecture() -> &'static str {
 
 /// A named network that the machine lacks is left out, so that jobs which need it go elsewhere.
 fn networks(choices: &[NetworkChoice]) -> io::Result<Vec<NodeNetwork>> {
-    let mut addresses: Vec<(String, IpAddr)> = Vec::new();
-    for found in nix::ifaddrs::getifaddrs()?.filter(|found| found.flags.contains(InterfaceFlags::IFF_UP)) {
-        let v4 = found.address.and_then(|address| Some(IpAddr::V4(address.as_sockaddr_in()?.ip())));
-        let v6 = found.address.and_then(|address| Some(address.as_sockaddr_in6()?.ip()));
-        let v6 = v6.filter(|address| !address.is_unicast_link_local()).map(IpAddr::V6);
-        addresses.extend(v4.or(v6).map(|address| (found.interface_name, address)));
-    }
-    let route = default_route(&read("/proc/net/route"));
-    addresses
-        .sort_by_key(|(device, address)| (Some(device) != route.as_ref(), address.is_loopback(), address.is_ipv6()));
+    let is_link_local = |address| matches!(address, IpAddr::V6(address) if address.is_unicast_link_local());
+    let mut addresses = interfaces::addresses()?;
+    addresses.retain(|it| it.is_up() && !is_link_local(it.net.addr()));
+    addresses.sort_by_key(|it| (!it.on_default_route, it.net.addr().is_loopback(), it.net.addr().is_ipv6()));
 
     let choose = |choice: &NetworkChoice| {
-        let (device, address) = addresses.iter().find(|(device, address)| {
-            choice.interface.as_ref().is_none_or(|name| name == device)
-                && choice.cidr.is_none_or(|cidr| cidr.contains(address))
+        let found = addresses.iter().find(|it| {
+            choice.interface.as_ref().is_none_or(|name| *name == it.interface)
+                && choice.cidr.is_none_or(|cidr| cidr.contains(&it.net.addr()))
         })?;
         let (name, reserved_ports) = (choice.name.clone(), choice.reserved_ports.clone());
-        Some(NodeNetwork { name, device: device.clone(), address: *address, reserved_ports })
+        Some(NodeNetwork { name, device: found.interface.clone(), address: found.net.addr(), reserved_ports })
     };
     match choices.first().filter(|default| choose(default).is_none()) {
         Some(NetworkChoice { interface: Some(name), .. }) => {
@@ -177,26 +171,9 @@ fn networks(choices: &[NetworkChoice]) -> io::Result<Vec<NodeNetwork>> {
     }
 }
 
-fn default_route(table: &str) -> Option<String> {
-    let defaults = table.lines().filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [device, "00000000", _, _, _, _, metric, "00000000", ..] => Some((metric.parse::<u32>().ok()?, device)),
-        _ => None,
-    });
-    defaults.min().map(|(_, device)| device.to_owned())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn the_default_route_is_the_one_with_the_lowest_metric() {
-        let table = "Iface Destination Gateway Flags RefCnt Use Metric Mask\n\
-                     wlan0 00000000 0101A8C0 0003 0 0 600 00000000\n\
-                     docker0 000011AC 00000000 0001 0 0 0 0000FFFF\n\
-                     eth0 00000000 0101A8C0 0003 0 0 100 00000000\n";
-        assert_eq!(default_route(table).as_deref(), Some("eth0"));
-    }
 
     #[test]
     fn only_the_default_network_must_exist() {

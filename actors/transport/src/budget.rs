@@ -18,6 +18,7 @@ impl Budget {
     /// The stream, which counts until it is dropped. One too many is closed.
     pub fn admit(&self, stream: Stream) -> Option<Stream> {
         let share = self.0.clone().try_acquire_owned().ok()?;
+        // The closure is there only to own the share.
         Some(Box::new(InspectReader::new(stream, move |_| _ = share.num_permits())))
     }
 }

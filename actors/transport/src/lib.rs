@@ -6,6 +6,7 @@ mod budget;
 mod frames;
 mod handover;
 mod handshake;
+pub mod interfaces;
 mod quota;
 pub mod sockaddr;
 mod tcp;

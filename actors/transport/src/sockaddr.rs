@@ -4,8 +4,9 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 use nix::net::if_::InterfaceFlags;
-use nix::sys::socket::SockaddrStorage;
 use regex::Regex;
+
+use crate::interfaces::{self, Address};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TemplateError {
@@ -13,15 +14,6 @@ pub enum TemplateError {
     Malformed(String),
     #[error("no address of this machine matches `{{{{{0}}}}}`")]
     NoMatch(String),
-}
-
-/// One address of one interface.
-#[derive(Clone, Debug)]
-struct Address {
-    interface: String,
-    net: IpNet,
-    flags: InterfaceFlags,
-    on_default_route: bool,
 }
 
 const RFC_1918: &str = "10.0.0.0/8|172.16.0.0/12|192.168.0.0/16";
@@ -32,12 +24,16 @@ const RFC_6890: &str = "10.0.0.0/8|172.16.0.0/12|192.168.0.0/16|100.64.0.0/10|19
 const LINK_LOCAL: &str = "169.254.0.0/16|fe80::/10";
 
 pub fn render(text: &str) -> Result<String, TemplateError> {
-    if text.contains("{{") { render_with(text, &addresses()) } else { Ok(text.to_owned()) }
+    if text.contains("{{") {
+        render_with(text, &interfaces::addresses().unwrap_or_default())
+    } else {
+        Ok(text.to_owned())
+    }
 }
 
 /// What one action, without its braces, gives. That is empty if no address matches.
 pub fn pick(action: &str) -> Result<String, String> {
-    evaluate(action, &addresses())
+    evaluate(action, &interfaces::addresses().unwrap_or_default())
 }
 
 /// The address by which others most likely reach this machine.
@@ -57,27 +53,6 @@ fn render_with(mut text: &str, machine: &[Address]) -> Result<String, TemplateEr
         text = after;
     }
     Ok((rendered + text).trim().to_owned())
-}
-
-fn addresses() -> Vec<Address> {
-    let routes = std::fs::read_to_string("/proc/net/route").unwrap_or_default();
-    let default_route = routes.lines().find_map(|route| {
-        let (interface, rest) = route.split_once('\t')?;
-        rest.starts_with("00000000").then_some(interface)
-    });
-    let ip = |socket: SockaddrStorage| {
-        let v4 = socket.as_sockaddr_in().map(|socket| IpAddr::V4(socket.ip()));
-        v4.or(socket.as_sockaddr_in6().map(|socket| IpAddr::V6(socket.ip())))
-    };
-    let describe = |found: nix::ifaddrs::InterfaceAddress| {
-        Some(Address {
-            net: IpNet::with_netmask(ip(found.address?)?, ip(found.netmask?)?).ok()?,
-            flags: found.flags,
-            on_default_route: default_route == Some(&found.interface_name),
-            interface: found.interface_name,
-        })
-    };
-    nix::ifaddrs::getifaddrs().into_iter().flatten().filter_map(describe).collect()
 }
 
 /// Runs a pipeline: a source, any filters, and `attr` or `join` unless the source gave text.
@@ -164,7 +139,7 @@ fn filter(mut list: Vec<Address>, by: &str, wanted: &str, keep: bool) -> Result<
                 Box::new(move |address| address.net.prefix_len() == bits)
             }
             ("flag", "up") => flagged(InterfaceFlags::IFF_UP),
-            ("flag", "down") => Box::new(|address| !address.flags.contains(InterfaceFlags::IFF_UP)),
+            ("flag", "down") => Box::new(|address| !address.is_up()),
             ("flag", "loopback") => flagged(InterfaceFlags::IFF_LOOPBACK),
             ("flag", "broadcast") => flagged(InterfaceFlags::IFF_BROADCAST),
             ("flag", "multicast") => flagged(InterfaceFlags::IFF_MULTICAST),
@@ -215,7 +190,7 @@ impl Address {
     }
 
     fn is_usable(&self) -> bool {
-        self.is_forwardable() && self.flags.contains(InterfaceFlags::IFF_UP)
+        self.is_forwardable() && self.is_up()
     }
 }
 
