@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 use troupe_model::Workload;
 use troupe_supervision::{Scope, Spec};
 use troupe_template::Source;
+use troupe_transport::Backoff;
 
 use crate::consul;
 use crate::http_client::Connection;
@@ -25,9 +26,7 @@ use crate::node::Node;
 const HOLD: &str = "5m";
 const PATIENCE: Duration = Duration::from_secs(330);
 
-/// The pause after a failure. It doubles from the first to the second.
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(10));
 
 const MAX_REPLY: usize = 64 << 20;
 
@@ -104,7 +103,7 @@ pub async fn keep(node: Arc<Node>, scope: Scope) -> Result<(), Infallible> {
 
 async fn follow(node: Arc<Node>, source: Query) -> Result<(), Infallible> {
     let Some(sender) = node.sources.wanted.lock().get(&source).cloned() else { return Ok(()) };
-    let (mut server, mut pause) = (node.server.subscribe(), FIRST_PAUSE);
+    let (mut server, mut backoff) = (node.server.subscribe(), BACKOFF);
     let asking = async {
         if let Source::Consul(query) = &source.source {
             match consul::follow(node.seams.consul.as_ref(), query, &sender).await {}
@@ -115,13 +114,12 @@ async fn follow(node: Arc<Node>, source: Query) -> Result<(), Infallible> {
                 biased;
                 // The link has found that server dead.
                 _ = server.changed() => continue,
-                failed = ask(&node, &source, &sender, &mut pause) => failed,
+                failed = ask(&node, &source, &sender, &mut backoff) => failed,
             };
-            if pause == LONGEST_PAUSE {
+            if backoff.is_at_longest() {
                 tracing::warn!(%source, "templates keep their last data: {why}");
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            sleep(backoff.next_pause()).await;
         }
     };
     tokio::select! {
@@ -135,7 +133,7 @@ async fn ask(
     node: &Node,
     Query { source, reader }: &Query,
     sender: &watch::Sender<Data>,
-    pause: &mut Duration,
+    backoff: &mut Backoff,
 ) -> io::Result<Infallible> {
     let (mut connection, mut index) = (Connection::over(node.reach_server().await?).await?, "0".to_owned());
     let pass = node.pass(reader.clone());
@@ -151,7 +149,7 @@ async fn ask(
             }
             (status, _) => return Err(io::Error::other(format!("{status}: {}", String::from_utf8_lossy(&body)))),
         };
-        *pause = FIRST_PAUSE;
+        backoff.reset();
         if sender.borrow().as_deref() != Some(&data) {
             sender.send_replace(Some(Arc::new(data)));
         }

@@ -10,7 +10,7 @@ use rand::seq::SliceRandom;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use troupe_model::{AllocReport, Index, NodeInfo};
 use troupe_supervision::{Address, Scope, Spec};
-use troupe_transport::{Incoming, Outgoing, frames};
+use troupe_transport::{Backoff, Incoming, Outgoing, frames};
 use troupe_wire::Purpose;
 use troupe_wire::link::{ToClient, ToServer};
 
@@ -19,16 +19,16 @@ use crate::journal::{Entry, remember_servers};
 use crate::node::Node;
 use crate::progress::Stage;
 
-/// The pause after all servers have been tried in vain. It doubles from the first to the second.
-const FIRST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// For when all servers have been tried in vain.
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(5), LONGEST_PAUSE);
 
 /// How long a server may take to register the node, which may need an election, or to take a message.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 pub async fn keep(node: Arc<Node>, client: Address<ClientActor>, scope: Scope) -> Result<(), Infallible> {
     let _ = node.info.subscribe().wait_for(Option::is_some).await;
-    let (mut rng, mut pause, mut has_warned) = (scope.rng(), FIRST_PAUSE, false);
+    let (mut rng, mut backoff, mut has_warned) = (scope.rng(), BACKOFF, false);
     loop {
         let mut servers = [node.settings.borrow().servers.clone(), node.known_servers.lock().clone()].concat();
         servers.sort();
@@ -43,15 +43,15 @@ pub async fn keep(node: Arc<Node>, client: Address<ClientActor>, scope: Scope) -
                 tracing::warn!(server = address, "lost the connection to a server: {why}");
                 // A server that takes the node and drops it at once is not tried ever faster.
                 if began.elapsed() > LONGEST_PAUSE {
-                    (pause, has_warned) = (FIRST_PAUSE, false);
+                    backoff.reset();
+                    has_warned = false;
                 }
             }
         }
-        if pause == LONGEST_PAUSE && !std::mem::replace(&mut has_warned, true) {
+        if backoff.is_at_longest() && !std::mem::replace(&mut has_warned, true) {
             tracing::warn!("cannot reach a server, and will keep trying: {failure}");
         }
-        sleep(pause.mul_f64(rng.random_range(0.5..1.0))).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        sleep(backoff.next_pause().mul_f64(rng.random_range(0.5..1.0))).await;
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! [`Network`] and [`Listener`] are the seam at which a simulation takes the place of TCP.
 
+mod backoff;
 mod budget;
 mod frames;
 mod handover;
@@ -15,6 +16,7 @@ pub mod tls;
 use std::io;
 use std::net::SocketAddr;
 
+pub use backoff::Backoff;
 pub use budget::Budget;
 pub use frames::{Incoming, MAX_FRAME, Outgoing, frames};
 use futures_util::future::BoxFuture;

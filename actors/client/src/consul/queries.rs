@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use troupe_template::{ConsulQuery, ConsulSubject};
+use troupe_transport::Backoff;
 
 use super::api::{Consul, Session};
 use crate::endpoint::escape;
@@ -25,9 +26,7 @@ const LEAST_GAP: Duration = Duration::from_millis(100);
 /// For what Consul cannot wait on.
 const POLL_EVERY: Duration = Duration::from_secs(15);
 
-/// The pause after a failure. It doubles from the first to the second.
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(3));
 
 /// Keeps `data` up to date. While Consul is away, it stays as it was.
 pub async fn follow(consul: Option<&Consul>, query: &ConsulQuery, data: &watch::Sender<Data>) -> Infallible {
@@ -36,14 +35,14 @@ pub async fn follow(consul: Option<&Consul>, query: &ConsulQuery, data: &watch::
         return std::future::pending().await;
     };
     let token = consul.token.clone().filter(|_| consul.lends_token);
-    let (mut session, mut pause) = (Session::new(Consul { token, ..consul.clone() }), FIRST_PAUSE);
+    let (mut session, mut backoff) = (Session::new(Consul { token, ..consul.clone() }), BACKOFF);
     loop {
-        let Err(why) = ask(&mut session, query, data, &mut pause).await;
-        if pause < LONGEST_PAUSE && pause * 2 >= LONGEST_PAUSE {
+        let Err(why) = ask(&mut session, query, data, &mut backoff).await;
+        let (has_warned, pause) = (backoff.is_at_longest(), backoff.next_pause());
+        if backoff.is_at_longest() && !has_warned {
             tracing::warn!(%query, "cannot read from Consul, and will keep trying: {why}");
         }
         sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
     }
 }
 
@@ -51,7 +50,7 @@ async fn ask(
     session: &mut Session,
     query: &ConsulQuery,
     data: &watch::Sender<Data>,
-    pause: &mut Duration,
+    backoff: &mut Backoff,
 ) -> io::Result<Infallible> {
     let mut index = 0;
     loop {
@@ -59,7 +58,7 @@ async fn ask(
         let reply = session.hold(&format!("{}wait={HOLD}&index={index}", target(query)), hold).await?;
         let is_absent = reply.status == StatusCode::NOT_FOUND && reply.index.is_some();
         let latest = if is_absent { Value::Null } else { reply.json()? };
-        *pause = FIRST_PAUSE;
+        backoff.reset();
         if data.borrow().as_deref() != Some(&latest) {
             data.send_replace(Some(Arc::new(latest)));
         }

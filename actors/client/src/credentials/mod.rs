@@ -9,14 +9,16 @@ mod tokens;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use futures_util::future::{join, join_all};
 use rand::RngExt;
 use tokio::time::sleep;
 use troupe_drivers::parse_signal;
+use troupe_model::TaskEventKind;
 use troupe_model::job::{ChangeMode, Task};
-use troupe_model::{Duration, TaskEventKind};
 use troupe_supervision::{Child, Ended, Spec};
+use troupe_transport::Backoff;
 
 use self::purse::Credential;
 pub use self::purse::{Purse, Variables};
@@ -25,9 +27,7 @@ use crate::node::Crew;
 use crate::progress::{Restart, RestartKind};
 use crate::{ClientError, task};
 
-/// The pause after a failure. It doubles from the first to the second.
-const FIRST_PAUSE: Duration = Duration::millis(100);
-const LONGEST_PAUSE: Duration = Duration::seconds(15);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(15));
 
 /// A task's hold on its `credentials` actor.
 pub struct Credentials {
@@ -71,10 +71,15 @@ struct Keeper {
 }
 
 /// Paces the tries at one thing, and tells the task's events why they fail.
-#[derive(Default)]
 struct Setbacks {
-    pause: Duration,
+    backoff: Backoff,
     said: String,
+}
+
+impl Default for Setbacks {
+    fn default() -> Self {
+        Self { backoff: BACKOFF, said: String::new() }
+    }
 }
 
 impl Keeper {
@@ -93,12 +98,11 @@ impl Keeper {
 
     /// A failure that the next try mends is not worth an event.
     async fn bear(&self, setbacks: &mut Setbacks, why: Option<String>) {
-        if let Some(why) = why.filter(|why| *why != setbacks.said && !setbacks.pause.is_zero()) {
+        if let Some(why) = why.filter(|why| *why != setbacks.said && !setbacks.backoff.is_fresh()) {
             setbacks.said.clone_from(&why);
             self.note(TaskEventKind::HookFailed, why);
         }
-        setbacks.pause = (setbacks.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        sleep(setbacks.pause.to_std()).await;
+        sleep(setbacks.backoff.next_pause()).await;
     }
 
     /// Carries out `change_mode`.
@@ -113,7 +117,7 @@ impl Keeper {
                 purse.change(|contents| _ = contents.untold.remove(&credential));
                 purse.save(&self.crew).await;
             } else {
-                sleep(Duration::seconds(1).to_std()).await;
+                sleep(Duration::from_secs(1)).await;
             }
         }
     }

@@ -9,6 +9,7 @@ mod spec;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time;
 
 use futures_util::FutureExt;
 use rand::RngExt;
@@ -16,6 +17,7 @@ use tokio::net::UnixListener;
 use tokio::time::sleep;
 use troupe_drivers::{Answer, Driver, DriverError, RunId, RunSpec, Traits};
 use troupe_model::{Allocation, Duration, TaskEvent, TaskEventKind, Timestamp};
+use troupe_transport::Backoff;
 
 use self::policy::{Case, Next, Outcome};
 pub use self::script::{OUTPUT_LIMIT, current_run, run_script};
@@ -29,9 +31,8 @@ use crate::progress::{Interrupt, Stage, Step, TaskProgress};
 use crate::slot::State;
 use crate::template::Templates;
 
-/// The pause before a driver that did not answer is asked again. It doubles from the first to the second.
-const FIRST_PAUSE: Duration = Duration::millis(10);
-const LONGEST_PAUSE: Duration = Duration::seconds(5);
+/// For asking a driver that did not answer.
+const BACKOFF: Backoff = Backoff::new(time::Duration::from_millis(10), time::Duration::from_secs(5));
 
 pub async fn run(crew: Crew, name: String) -> Result<(), Infallible> {
     let driver = crew.node.driver(&crew.slot.read().task(&name).0.driver);
@@ -141,16 +142,16 @@ impl Runner {
 
     /// Asks the driver until it answers. No answer says nothing about the task.
     async fn insist<'a, T>(&self, ask: impl Fn() -> Answer<'a, T>) -> Result<T, DriverError> {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = BACKOFF;
         loop {
+            let pause = backoff.next_pause();
             match ask().await {
                 Err(DriverError::Unreachable(why)) => {
-                    tracing::warn!(alloc_id = %self.crew.slot.id, task = self.name, "{why}; trying again in {pause}");
+                    tracing::warn!(alloc_id = %self.crew.slot.id, task = self.name, "{why}; trying again in {pause:?}");
                 }
                 answer => return answer,
             }
-            sleep(pause.to_std()).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            sleep(pause).await;
         }
     }
 

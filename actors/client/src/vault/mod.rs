@@ -12,14 +12,13 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, watch};
 use tokio::time::sleep;
+use troupe_transport::Backoff;
 
 pub use self::api::Vault;
 pub(crate) use self::api::{Caller, VaultError};
 use crate::node::Node;
 
-/// The pause after a failure doubles from the first to the second.
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(15);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(15));
 const LOOK_AGAIN: Duration = Duration::from_secs(300);
 
 /// What the actor shares with the rest of the client.
@@ -44,7 +43,7 @@ pub(crate) async fn keep(node: Arc<Node>, vault: Vault) -> Result<(), Infallible
 }
 
 async fn describe(desk: &Desk, Vault { endpoint, .. }: Vault) -> Infallible {
-    let (anyone, mut pause) = (Caller { endpoint, namespace: String::new(), token: String::new() }, FIRST_PAUSE);
+    let (anyone, mut backoff) = (Caller { endpoint, namespace: String::new(), token: String::new() }, BACKOFF);
     loop {
         match anyone.get("sys/seal-status").await {
             Ok(status) => {
@@ -58,8 +57,7 @@ async fn describe(desk: &Desk, Vault { endpoint, .. }: Vault) -> Infallible {
                     tracing::warn!("tasks that need Vault cannot be placed here yet: {why}");
                     desk.attributes.send_replace(Some(BTreeMap::new()));
                 }
-                sleep(pause).await;
-                pause = (pause * 2).min(LONGEST_PAUSE);
+                sleep(backoff.next_pause()).await;
             }
         }
     }
