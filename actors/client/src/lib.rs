@@ -6,12 +6,14 @@
 
 mod alloc;
 mod artifact;
+mod backlog;
 mod check;
 mod client;
 pub mod consul;
 mod credentials;
 mod endpoint;
 mod env;
+mod error;
 mod fingerprint;
 pub mod folders;
 mod gc;
@@ -38,7 +40,8 @@ mod vault;
 
 pub use check::{CheckId, CheckResult, CheckStatus, HttpTarget, Probe, Prober, Target, Tls, Verdict};
 pub use endpoint::Endpoint;
-pub use handle::{Client, ClientError, Resident, RestartScope};
+pub use error::ClientError;
+pub use handle::{Client, Resident, RestartScope};
 pub use journal::unusable_data;
 pub use machine::{HostUsage, LocalMachine, Machine};
 pub use seams::Seams;

@@ -15,11 +15,12 @@ use troupe_supervision::Scope;
 use troupe_transport::{Dialer, Handover, Stream};
 use troupe_wire::Purpose;
 
+use crate::backlog::Backlog;
 use crate::consul::Board;
 use crate::folders::Folders;
 use crate::gc::Demand;
 use crate::http_client::Connection;
-use crate::journal::{Backlog, Identity, Records};
+use crate::journal::{Identity, Records};
 use crate::slot::Slot;
 use crate::sources::Sources;
 use crate::vault::Desk;

@@ -10,8 +10,8 @@ use troupe_drivers::RunSpec;
 use troupe_model::job::{Task, TaskGroup};
 use troupe_model::{AllocId, Allocation, Timestamp};
 
+use crate::backlog::Backlog;
 use crate::check::Results;
-use crate::journal::Backlog;
 use crate::progress::{Progress, Stage, TaskProgress};
 use crate::vault::Caller;
 
@@ -131,6 +131,10 @@ impl Slot {
 
     pub async fn until(&self, holds: impl FnMut(&State) -> bool) {
         let _ = self.changes().wait_for(holds).await;
+    }
+
+    pub async fn ended(&self) {
+        self.until(|state| state.progress.stage == Stage::Ended).await;
     }
 
     /// Waits until the state as it is now is on disk.

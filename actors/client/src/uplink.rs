@@ -14,8 +14,9 @@ use troupe_transport::{Backoff, Incoming, Outgoing, frames};
 use troupe_wire::Purpose;
 use troupe_wire::link::{ToClient, ToServer};
 
+use crate::backlog::Entry;
 use crate::client::{Assigned, ClientActor};
-use crate::journal::{Entry, remember_servers};
+use crate::journal::remember_servers;
 use crate::node::Node;
 use crate::progress::Stage;
 

@@ -13,7 +13,6 @@ use crate::folders::archive::{self, Compression, Format, Owner, Unpacker};
 use crate::folders::inherited;
 use crate::http_client::Connection;
 use crate::node::{Crew, Node};
-use crate::progress::Stage;
 use crate::slot::Slot;
 
 /// The order to stop may reach the predecessor's node later than its successor's call does.
@@ -81,7 +80,7 @@ async fn fetch(crew: &Crew, previous: AllocId) -> io::Result<()> {
 pub async fn pack(node: &Node, slot: &Slot) -> Result<File, ClientError> {
     let stopping = slot.until(|state| super::lifecycle::stop_cause(state).is_some());
     timeout(STOP_PATIENCE, stopping).await.map_err(|_| ClientError::NotEnded)?;
-    slot.until(|state| state.progress.stage == Stage::Ended).await;
+    slot.ended().await;
     let (id, tasks, folders) = (slot.id, task_names(slot), node.seams.folders.clone());
     let pack = move || {
         let root = folders.files(id, Vec::new())?.into_root();

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 use troupe_drivers::{End, Exit, RunId, Signal, parse_signal};
-use troupe_model::{Allocation, Duration, TaskEvent, TaskEventKind, Timestamp};
+use troupe_model::{Allocation, Duration, TaskEventKind};
 
+use super::conclude::terminated;
+use super::launch::Setback;
 use super::policy::Outcome;
-use super::{Runner, Setback, wait_out, with_details};
+use super::{Runner, wait_out};
 use crate::alloc::lifecycle;
 use crate::check::{self, Checks};
 use crate::progress::Interrupt;
@@ -126,26 +128,4 @@ impl Runner {
         // If this fails, a small record stays until the allocation is collected.
         let _ = self.driver.forget(run).await;
     }
-}
-
-fn terminated(Exit { end, out_of_memory, .. }: Exit, at: Timestamp) -> TaskEvent {
-    let signal = if let End::Signalled(signal) = end { signal } else { 0 };
-    let cause = match end {
-        _ if out_of_memory => "OOM Killed",
-        End::Lost => "the task's process is gone, and how it ended is not known",
-        _ => "",
-    };
-    let mut message = format!("Exit Code: {}", end.code());
-    message.extend((signal != 0).then(|| format!(", Signal: {signal}")));
-    message.extend((!cause.is_empty()).then(|| format!(", Exit Message: {cause:?}")));
-    let details = [
-        ("exit_code", end.code().to_string()),
-        ("signal", signal.to_string()),
-        ("oom_killed", out_of_memory.to_string()),
-        ("exit_message", cause.to_owned()),
-    ];
-    with_details(
-        TaskEvent { exit_code: end.code(), signal, ..TaskEvent::new(TaskEventKind::Terminated, at, message) },
-        details,
-    )
 }

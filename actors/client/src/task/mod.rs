@@ -1,6 +1,8 @@
 //! The `task` actor: takes one task from step to step. Stopping the actor lets the task's process run on.
 
 mod attend;
+mod conclude;
+mod launch;
 mod policy;
 mod prepare;
 mod script;
@@ -12,14 +14,13 @@ use std::sync::Arc;
 use std::time;
 
 use futures_util::FutureExt;
-use rand::RngExt;
 use tokio::net::UnixListener;
 use tokio::time::sleep;
-use troupe_drivers::{Answer, Driver, DriverError, RunId, RunSpec, Traits};
-use troupe_model::{Allocation, Duration, TaskEvent, TaskEventKind, Timestamp};
+use troupe_drivers::{Answer, Driver, DriverError, RunId, Traits};
+use troupe_model::{Allocation, Duration, TaskEventKind, Timestamp};
 use troupe_transport::Backoff;
 
-use self::policy::{Case, Next, Outcome};
+use self::policy::Outcome;
 pub use self::script::{OUTPUT_LIMIT, current_run, run_script};
 use self::spec::Ingredients;
 use crate::alloc::lifecycle;
@@ -27,7 +28,7 @@ use crate::credentials::Credentials;
 use crate::env::Env;
 use crate::folders::Layout;
 use crate::node::Crew;
-use crate::progress::{Interrupt, Stage, Step, TaskProgress};
+use crate::progress::{Stage, Step, TaskProgress};
 use crate::slot::State;
 use crate::template::Templates;
 
@@ -54,19 +55,6 @@ pub async fn wait_out(crew: &Crew, delay: Duration) {
             () = crew.slot.until(|state| state.alloc.no_shutdown_delay) => {}
             () = crew.slot.reported().then(|()| sleep(delay.to_std())) => {}
         }
-    }
-}
-
-/// Why a run did not begin.
-struct Setback {
-    kind: TaskEventKind,
-    message: String,
-    outcome: Outcome,
-}
-
-impl From<DriverError> for Setback {
-    fn from(why: DriverError) -> Self {
-        Self { kind: TaskEventKind::DriverFailure, message: why.to_string(), outcome: Outcome::Hopeless }
     }
 }
 
@@ -122,12 +110,7 @@ impl Runner {
                 Step::Launching => Box::pin(self.launch()).await,
                 Step::Running => self.attend().await,
                 Step::Dead => {
-                    if let Some(templates) = self.templates.take() {
-                        templates.stop().await;
-                    }
-                    if let Some(credentials) = self.credentials.take() {
-                        credentials.stop().await;
-                    }
+                    self.stop_helpers().await;
                     self.socket = None;
                     let is_over = |state: &State| state.progress.stage == Stage::Ended;
                     // Until then, a restart from the top may bring it back.
@@ -137,6 +120,16 @@ impl Runner {
                     }
                 }
             }
+        }
+    }
+
+    /// Stops the task's `template` and `credentials` actors.
+    async fn stop_helpers(&mut self) {
+        if let Some(templates) = self.templates.take() {
+            templates.stop().await;
+        }
+        if let Some(credentials) = self.credentials.take() {
+            credentials.stop().await;
         }
     }
 
@@ -179,126 +172,8 @@ impl Runner {
         }
     }
 
-    async fn launch(&mut self) {
-        let (slot, interrupted) = (self.crew.slot.clone(), self.interrupted());
-        let ready = async {
-            let is_due = |state: &State| {
-                let is_wanted = state.is_confirmed || self.was_seen_alive;
-                match lifecycle::is_poststop(state.task(&self.name).0) {
-                    true => is_wanted || state.is_dismissed(),
-                    // Its own order to stop may come a moment after the allocation's.
-                    false => is_wanted && !state.is_dismissed(),
-                }
-            };
-            slot.until(is_due).await;
-            self.prepare().await?;
-            let spec = self.equip().await?;
-            slot.saved().await;
-            Ok(spec)
-        };
-        let ready = tokio::select! {
-            biased;
-            () = interrupted => None,
-            ready = ready => Some(ready),
-        };
-        let Some(ready) = ready else { return self.conclude(Outcome::Failed, None) };
-        let started = match ready {
-            Ok(spec) => self.start(&spec).await,
-            Err(setback) => Err(setback),
-        };
-        match started {
-            Ok(at) => self.note_start(at),
-            Err(Setback { kind, message, outcome }) => {
-                self.conclude(outcome, Some(TaskEvent::new(kind, self.crew.now(), message)));
-            }
-        }
-    }
-
-    /// Describes the run, and has the driver fetch what it needs.
-    async fn equip(&self) -> Result<RunSpec, Setback> {
-        // The run begins with the files as they are now.
-        if self.read(|task| !task.untold.is_empty()) {
-            self.update(|task, _| task.untold.clear());
-        }
-        if let Some(credentials) = &self.credentials {
-            credentials.hand_over(&self.crew).await;
-        }
-        let (alloc, mut env) = self.environment();
-        self.add_template_variables(&mut env).await?;
-        let spec = self.with_ingredients(&alloc, &env, |it| {
-            it.permit(&self.crew.node.settings.borrow()).map(|()| it.spec(self.run_id())).map_err(DriverError::Refused)
-        })?;
-        let (crew, name) = (&self.crew, &self.name);
-        let tell = |news| crew.slot.update_task(name, |task| task.note(TaskEventKind::Driver, crew.now(), news));
-        match self.driver.prepare(&spec, &tell).await {
-            Ok(()) => Ok(spec),
-            Err(why @ DriverError::Refused(_)) => Err(why.into()),
-            Err(why @ DriverError::Unreachable(_)) => Err(Setback { outcome: Outcome::Failed, ..why.into() }),
-        }
-    }
-
-    /// Once the driver has been asked, nothing interrupts the wait for its answer.
-    async fn start(&mut self, spec: &RunSpec) -> Result<Timestamp, Setback> {
-        let at = self.insist(|| self.driver.start(spec)).await?;
-        self.was_seen_alive = true;
-        Ok(at)
-    }
-
     fn with_ingredients<T>(&self, alloc: &Allocation, env: &Env, cook: impl FnOnce(Ingredients) -> T) -> T {
         let task = alloc.task_group().task(&self.name).expect("an allocation keeps its tasks");
         cook(Ingredients { alloc, task, layout: &self.layout, env, node: &self.crew.node.description() })
     }
-
-    fn note_start(&self, at: Timestamp) {
-        self.update(|task, _| {
-            task.note(TaskEventKind::Started, at, "Task started by client");
-            task.enter(Step::Running, at);
-        });
-    }
-
-    /// Notes how a run ended, or why there was none, and takes the next step.
-    fn conclude(&self, outcome: Outcome, event: Option<TaskEvent>) {
-        let (now, jitter) = (self.crew.now(), self.crew.scope.rng().random());
-        self.crew.slot.update(|state| {
-            let (alloc, is_stopping) = (state.alloc.clone(), lifecycle::stop_cause(state).is_some());
-            let task = alloc.task_group().task(&self.name).expect("an allocation keeps its tasks");
-            let its = state.progress.task(&self.name);
-            let has_hook = lifecycle::hook(task).is_some();
-            let is_finite = if has_hook { !lifecycle::is_sidecar(task) } else { alloc.job.kind.is_batch() };
-            // One that ends while it waits for its turn to be stopped has neither failed nor a future.
-            let interrupt =
-                its.interrupt.max((is_stopping && !lifecycle::is_poststop(task)).then_some(Interrupt::Stop));
-            let case = Case { policy: &task.restart_policy, is_finite, outcome, interrupt };
-
-            event.into_iter().for_each(|event| its.state.record(event));
-            let step = match policy::decide(&case, &mut its.attempts, now, jitter) {
-                Next::Finish => {
-                    if its.interrupt.is_some() && its.step == Step::Running {
-                        its.note(TaskEventKind::Killed, now, "Task successfully killed");
-                    }
-                    Step::Dead
-                }
-                Next::GiveUp(why) => {
-                    its.fail(TaskEventKind::NotRestarting, now, why);
-                    Step::Dead
-                }
-                Next::RestartIn(delay, why) => {
-                    let details = [("restart_reason", why.to_owned()), ("start_delay", delay.0.to_string())];
-                    let event = TaskEvent::new(TaskEventKind::Restarting, now, format!("Task restarting in {delay}"));
-                    its.state.record(with_details(event, details));
-                    its.count_restart(now);
-                    Step::BackingOff(now + delay)
-                }
-                Next::AwaitTurn => {
-                    its.count_restart(now);
-                    Step::Waiting
-                }
-            };
-            its.enter(step, now);
-        });
-    }
-}
-
-fn with_details<const N: usize>(event: TaskEvent, details: [(&str, String); N]) -> TaskEvent {
-    TaskEvent { details: details.map(|(key, value)| (key.to_owned(), value)).into(), ..event }
 }

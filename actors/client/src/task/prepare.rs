@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use troupe_model::{Allocation, TaskEventKind};
 
+use super::Runner;
+use super::launch::Setback;
 use super::policy::Outcome;
-use super::{Runner, Setback};
 use crate::credentials::Credentials;
 use crate::env::Env;
 use crate::folders::{self, Content};
@@ -71,11 +72,8 @@ impl Runner {
         let Some(credentials) = &self.credentials else { return Ok(false) };
         let ready = credentials.ready(&self.crew).await.map(|()| credentials.purse.has_new_tokens());
         // The next try is the restart policy's to make.
-        if let Some(refused) = self.credentials.take_if(|_| ready.is_err()) {
-            refused.stop().await;
-            if let Some(templates) = self.templates.take() {
-                templates.stop().await;
-            }
+        if ready.is_err() {
+            self.stop_helpers().await;
         }
         ready
     }

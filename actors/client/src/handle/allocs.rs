@@ -1,4 +1,4 @@
-//! The rest of the agent's hold on its client.
+//! What the API can ask about a node's allocations, and do to them.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -7,45 +7,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use tokio::time::timeout;
-use troupe_drivers::{DriverError, Usage, Visit, parse_signal};
-use troupe_model::{AllocId, AllocReport, Allocation, NodeId, NodeInfo, TaskEventKind, Timestamp};
-use troupe_supervision::{Address, Child, Scope, Spec};
-use troupe_transport::{Handover, Stream};
+use troupe_drivers::{Usage, Visit, parse_signal};
+use troupe_model::{AllocId, AllocReport, Allocation, TaskEventKind, Timestamp};
 
+use super::Client;
 use crate::alloc::{self, lifecycle};
-use crate::client::{ClientActor, Close};
 use crate::folders::{AllocFiles, LogReader};
 use crate::gc::Demand;
-use crate::journal::{Records, remember_meta};
-use crate::node::Node;
 use crate::progress::{Restart, RestartKind, Stage, Step};
 use crate::slot::Slot;
-use crate::{CheckResult, DynamicMeta, HostUsage, Seams, Settings, task};
+use crate::{CheckResult, ClientError, task};
 
 /// How long a reader of logs waits for a new allocation to get its folder.
 const FOLDER_PATIENCE: Duration = Duration::from_secs(5);
-
-#[derive(Debug, thiserror::Error)]
-pub enum ClientError {
-    #[error("Unknown allocation \"{0}\"")]
-    UnknownAlloc(AllocId),
-    #[error("unknown task name {0:?}")]
-    UnknownTask(String),
-    #[error("task {0:?} is not running")]
-    NotRunning(String),
-    #[error("the allocation is stopping, or has stopped")]
-    Stopping,
-    #[error("the allocation has not ended")]
-    NotEnded,
-    #[error("this node has disable_remote_exec set")]
-    ExecDisabled,
-    #[error(transparent)]
-    Driver(#[from] DriverError),
-    #[error(transparent)]
-    Io(#[from] io::Error),
-}
 
 /// Which of an allocation's tasks to restart.
 #[derive(Debug, Clone, PartialEq)]
@@ -66,98 +42,7 @@ pub struct Resident {
     pub is_migrating: bool,
 }
 
-/// Works from any thread, and stays the same when the `client` actor is restarted.
-#[derive(Clone)]
-pub struct Client {
-    node: Arc<Node>,
-    address: Address<ClientActor>,
-}
-
 impl Client {
-    /// Reads what an earlier agent left on the disk, which blocks. `rng` names a node that is new.
-    pub fn open(settings: watch::Receiver<Settings>, seams: Seams, rng: &mut impl rand::Rng) -> io::Result<Self> {
-        let records = Records::open(&*seams.disk, rng)?;
-        Ok(Self { node: Arc::new(Node::new(settings, seams, records)), address: Address::default() })
-    }
-
-    /// Starts the `client` subtree. When that is stopped, its tasks run on.
-    pub fn start(&self, parent: &Scope) -> Child {
-        let Self { node, address } = self.clone();
-        parent.start_at(&self.address, Spec::new("client"), move |scope| {
-            ClientActor::new(node.clone(), address.clone(), scope)
-        })
-    }
-
-    /// Stops every task and removes every allocation. The subtree must be running.
-    pub async fn destroy_all(&self) {
-        let _ = self.address.ask(Close).await;
-        for slot in self.node.all_slots() {
-            slot.until(|state| state.progress.stage == Stage::Ended).await;
-        }
-        if let Err(why) = self.collect(None).await {
-            tracing::warn!("{why}");
-        }
-    }
-
-    pub fn node_id(&self) -> NodeId {
-        self.node.identity.id
-    }
-
-    /// What the node says of itself, once it has looked.
-    pub fn description(&self) -> Option<Arc<NodeInfo>> {
-        self.node.info.borrow().clone()
-    }
-
-    /// The address of the server that the node is registered with now.
-    pub fn server(&self) -> Option<String> {
-        self.node.server.borrow().clone()
-    }
-
-    /// A connection for HTTP to the server in use. While there is none, this waits a few seconds for one.
-    pub async fn reach_server(&self) -> io::Result<Stream> {
-        self.node.reach_server().await
-    }
-
-    /// One `GET` of a server's API.
-    pub async fn ask_server(&self, target: &str, token: &str) -> io::Result<(http::StatusCode, Vec<u8>)> {
-        self.node.ask_server(target, token).await
-    }
-
-    /// Where the connections that tasks make to their sockets arrive.
-    pub fn task_callers(&self) -> Handover {
-        self.node.task_callers.clone()
-    }
-
-    pub fn is_connected(&self) -> bool {
-        self.node.server.borrow().is_some()
-    }
-
-    /// The cluster's servers, as one of them last listed them.
-    pub fn known_servers(&self) -> Vec<String> {
-        self.node.known_servers.lock().clone()
-    }
-
-    /// These are tried, besides those of the config, until a server gives its own list.
-    pub fn set_known_servers(&self, servers: Vec<String>) {
-        *self.node.known_servers.lock() = servers;
-    }
-
-    /// The metadata from the config, and what has been set over it.
-    pub fn meta(&self) -> (BTreeMap<String, String>, DynamicMeta) {
-        (self.node.settings.borrow().node.meta.clone(), self.node.meta.borrow().clone())
-    }
-
-    /// Writes to the disk, which blocks.
-    pub fn set_meta(&self, changes: DynamicMeta) -> io::Result<()> {
-        let (configured, mut outcome) = (self.node.settings.borrow().node.meta.clone(), Ok(()));
-        self.node.meta.send_modify(|meta| {
-            let mut changed: DynamicMeta = meta.clone().into_iter().chain(changes).collect();
-            changed.retain(|key, value| value.is_some() || configured.contains_key(key));
-            outcome = remember_meta(&*self.node.seams.disk, &changed).map(|()| *meta = changed);
-        });
-        outcome
-    }
-
     pub fn has_alloc(&self, id: AllocId) -> bool {
         self.node.slot(id).is_some()
     }
@@ -258,16 +143,8 @@ impl Client {
             let (driver, spec) = task::current_run(&self.node, &slot, &name).ok()?;
             Some((name, driver.usage(spec.id).await.ok()?))
         };
-        Ok(join_all(running(&slot, task).unwrap_or_default().into_iter().map(measure))
-            .await
-            .into_iter()
-            .flatten()
-            .collect())
-    }
-
-    /// This blocks, briefly.
-    pub fn host_usage(&self) -> io::Result<HostUsage> {
-        self.node.seams.machine.usage()
+        let measured = join_all(running(&slot, task).unwrap_or_default().into_iter().map(measure)).await;
+        Ok(measured.into_iter().flatten().collect())
     }
 
     pub fn files(&self, id: AllocId) -> Result<AllocFiles, ClientError> {
@@ -288,7 +165,7 @@ impl Client {
         let slot = self.node.slot(id);
         async move {
             if let Some(slot) = slot {
-                slot.until(|state| state.progress.stage == Stage::Ended).await;
+                slot.ended().await;
             }
         }
     }
