@@ -11,6 +11,8 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio_rustls::TlsConnector;
 use troupe_transport::Stream;
 
+use crate::http_client::Connection;
+
 /// An address is `host:port`.
 #[derive(Clone)]
 pub enum Endpoint {
@@ -25,13 +27,13 @@ pub enum Endpoint {
 }
 
 impl Endpoint {
-    pub(crate) async fn connect(&self) -> io::Result<Stream> {
+    pub(crate) async fn connect(&self) -> io::Result<Connection> {
         let dial = async |address: &String| {
             let failed = |why: io::Error| io::Error::new(why.kind(), format!("{address}: {why}"));
             let stream = TcpStream::connect(address).await.map_err(failed)?;
             stream.set_nodelay(true).map(|()| stream)
         };
-        Ok(match self {
+        let stream: Stream = match self {
             Self::Plain(address) => Box::new(dial(address).await?),
             Self::Unix(path) => Box::new(UnixStream::connect(path).await?),
             Self::Tls { address, name, config } => {
@@ -40,7 +42,8 @@ impl Endpoint {
                     ServerName::try_from(name.as_deref().unwrap_or(host).to_owned()).map_err(io::Error::other)?;
                 Box::new(Box::pin(TlsConnector::from(config.clone()).connect(name, dial(address).await?)).await?)
             }
-        })
+        };
+        Connection::over(stream).await
     }
 
     /// For the `Host` header.

@@ -5,6 +5,7 @@ use std::io;
 
 use bytes::Bytes;
 use http::header::HOST;
+use http::response::Parts;
 use http::{Request, Response};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
@@ -15,10 +16,10 @@ use troupe_transport::Stream;
 
 pub struct Connection {
     requests: http1::SendRequest<Full<Bytes>>,
-    /// `None` once it has closed.
     engine: Engine,
 }
 
+/// Moves the bytes while it is polled. `None` once the connection has closed.
 struct Engine(Option<Box<http1::Connection<TokioIo<Stream>, Full<Bytes>>>>);
 
 impl Engine {
@@ -34,6 +35,12 @@ impl Engine {
         self.0 = None;
         work.await.map_err(explain)
     }
+}
+
+/// A `GET` of another agent's API.
+pub fn agent_request(target: &str, token: &str) -> io::Result<Request<Full<Bytes>>> {
+    let request = Request::get(target).header(HOST, "localhost").header("x-nomad-token", token);
+    request.body(Full::default()).map_err(io::Error::other)
 }
 
 /// Hyper's errors say little without their causes.
@@ -64,7 +71,7 @@ impl Connection {
     }
 
     /// The next part of a reply's body, or `None` at its end.
-    pub async fn chunk(&mut self, body: &mut Incoming) -> io::Result<Option<Bytes>> {
+    async fn chunk(&mut self, body: &mut Incoming) -> io::Result<Option<Bytes>> {
         while let Some(frame) = self.engine.drive(async { body.frame().await.transpose() }).await? {
             if let Ok(bytes) = frame.into_data() {
                 return Ok(Some(bytes));
@@ -86,10 +93,10 @@ impl Connection {
         file.flush().await
     }
 
-    /// Asks another agent's API, and returns the reply with its body still to read.
-    pub async fn get(&mut self, target: &str, token: &str) -> io::Result<Response<Incoming>> {
-        let request = Request::get(target).header(HOST, "localhost").header("x-nomad-token", token);
-        self.send(request.body(Full::default()).map_err(io::Error::other)?).await
+    /// Sends a request and reads the reply, as far as [`body`](Self::body) does.
+    pub async fn exchange(&mut self, request: Request<Full<Bytes>>, limit: usize) -> io::Result<(Parts, Vec<u8>)> {
+        let (head, body) = self.send(request).await?.into_parts();
+        Ok((head, self.body(body, limit).await?))
     }
 
     /// Reads a body, and stops soon after `limit` bytes.

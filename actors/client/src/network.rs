@@ -93,7 +93,7 @@ pub async fn prepare(crew: &Crew) -> io::Result<()> {
                 RESOLVER => resolver(&dns, &networks.resolver(is_isolated)),
                 _ => hosts(hostname.as_deref().unwrap_or_default(), &status),
             };
-            folders.write(alloc.id, file.as_ref(), &Content { bytes: text.into(), mode: 0o644, uid: None, gid: None })
+            folders.write(alloc.id, file.as_ref(), &Content::new(text, 0o644))
         })
     });
     writing.await

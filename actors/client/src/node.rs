@@ -19,7 +19,7 @@ use crate::backlog::Backlog;
 use crate::consul::Board;
 use crate::folders::Folders;
 use crate::gc::Demand;
-use crate::http_client::Connection;
+use crate::http_client::{Connection, agent_request};
 use crate::journal::{Identity, Records};
 use crate::slot::Slot;
 use crate::sources::Sources;
@@ -128,8 +128,8 @@ impl Node {
 
     pub async fn ask_server(&self, target: &str, token: &str) -> io::Result<(StatusCode, Vec<u8>)> {
         let mut connection = Connection::over(self.reach_server().await?).await?;
-        let (head, body) = connection.get(target, token).await?.into_parts();
-        Ok((head.status, connection.body(body, MAX_ANSWER).await?))
+        let (head, body) = connection.exchange(agent_request(target, token)?, MAX_ANSWER).await?;
+        Ok((head.status, body))
     }
 
     pub fn driver(&self, name: &str) -> Result<Arc<dyn Driver>, DriverError> {

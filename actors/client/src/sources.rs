@@ -19,7 +19,7 @@ use troupe_template::Source;
 use troupe_transport::Backoff;
 
 use crate::consul;
-use crate::http_client::Connection;
+use crate::http_client::{Connection, agent_request};
 use crate::node::Node;
 
 /// How long a server holds a query, and how long the client does before it takes the server for dead.
@@ -139,9 +139,7 @@ async fn ask(
     let pass = node.pass(reader.clone());
     loop {
         let target = format!("{}&wait={HOLD}&index={index}", target(source));
-        let reply = timeout(PATIENCE, connection.get(&target, &pass)).await??;
-        let (head, body) = reply.into_parts();
-        let body = timeout(PATIENCE, connection.body(body, MAX_REPLY)).await??;
+        let (head, body) = timeout(PATIENCE, connection.exchange(agent_request(&target, &pass)?, MAX_REPLY)).await??;
         let data = match (head.status, head.headers.get("x-nomad-index").and_then(|index| index.to_str().ok())) {
             (StatusCode::OK | StatusCode::NOT_FOUND, Some(latest)) => {
                 latest.clone_into(&mut index);

@@ -36,8 +36,8 @@ fn is_borrowed(mode: Option<&str>) -> bool {
 pub fn inner_ports(spec: &RunSpec, config: &Config) -> Result<BTreeMap<String, u16>, DriverError> {
     let mut inner = BTreeMap::new();
     for port in &spec.ports {
-        let to = u16::try_from(port.to).ok().filter(|to| *to > 0).unwrap_or(port.value);
-        let number = config.port_map.get(&port.label).copied().or(config.ports.contains(&port.label).then_some(to));
+        let is_named = config.ports.contains(&port.label);
+        let number = config.port_map.get(&port.label).copied().or(is_named.then(|| port.inside()));
         inner.extend(number.map(|number| (port.label.clone(), number)));
     }
     match config.ports.iter().find(|label| !inner.contains_key(*label)) {

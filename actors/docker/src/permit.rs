@@ -108,7 +108,7 @@ pub fn file(path: impl AsRef<Path>, task_folder: &Path, plugin: &Plugin) -> Resu
     Ok(if plugin.allow_volumes {
         open(path)
     } else {
-        pins::open(&path, false).ok().and_then(|it| open(pins::name_of(&it)))
+        pins::open(&path, false).ok().and_then(|it| open(troupe_drivers::path_of(&it)))
     })
 }
 

@@ -5,13 +5,14 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
+use troupe_drivers::path_of;
 
 /// Ends the name of the folder that holds a run's pins.
 pub const FOLDER: &str = "pins";
@@ -47,22 +48,17 @@ pub fn open(path: &Path, may_make: bool) -> io::Result<OwnedFd> {
     })
 }
 
-/// A name for what is open, which leads nowhere else for as long as it is.
-pub fn name_of(opened: &OwnedFd) -> PathBuf {
-    format!("/proc/self/fd/{}", opened.as_raw_fd()).into()
-}
-
 impl Pin {
     pub fn set(&self) -> io::Result<()> {
         let opened = open(&self.source, self.may_make)?;
         DirBuilder::new().recursive(true).mode(0o700).create(self.at.parent().unwrap_or(&self.at))?;
         release(&self.at);
-        if name_of(&opened).is_dir() {
+        if path_of(&opened).is_dir() {
             fs::create_dir(&self.at)?
         } else {
             drop(File::create_new(&self.at)?)
         }
-        Ok(rustix::mount::mount_bind(name_of(&opened), &self.at)?)
+        Ok(rustix::mount::mount_bind(path_of(&opened), &self.at)?)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod config;
 mod context;
+mod descriptor;
 mod exec;
 mod frames;
 pub mod keeper;
@@ -23,6 +24,7 @@ use troupe_model::{AllocId, AllocatedPort, Timestamp, Value};
 pub use troupe_wire::keeper::{DeniedIds, End, Exit, Input, Limits, Logs, Mount, Output, RunId, Usage};
 
 pub use crate::context::Context;
+pub use crate::descriptor::path_of;
 pub use crate::exec::Exec;
 pub use crate::keeper::rotation::Rotation;
 pub use crate::link::KeeperLink;

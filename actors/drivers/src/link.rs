@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
@@ -14,6 +13,7 @@ use tokio::net::unix::pipe;
 use tokio::sync::Mutex;
 use troupe_wire::keeper::{Reply, Request};
 
+use crate::descriptor::path_of;
 use crate::{Context, DriverError, frames, keeper};
 
 /// A keeper that is leaving holds its lock for a moment after it has stopped listening.
@@ -70,7 +70,7 @@ impl KeeperLink {
     async fn dial(&self) -> io::Result<UnixStream> {
         // A socket's address holds only about a hundred bytes, and a data folder's path may be longer.
         let folder = File::open(&self.folder)?;
-        UnixStream::connect(format!("/proc/self/fd/{}/{}", folder.as_raw_fd(), keeper::SOCKET)).await
+        UnixStream::connect(path_of(&folder).join(keeper::SOCKET)).await
     }
 
     /// Returns once a keeper listens, or another holds the folder.

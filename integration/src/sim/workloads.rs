@@ -107,6 +107,10 @@ impl Workloads {
         self.ledger.borrow().violations.clone()
     }
 
+    pub fn end_all(&self, end: End) {
+        self.running().into_iter().for_each(|run| self.end(run, end));
+    }
+
     /// Ends a process, if it runs.
     pub fn end(&self, id: RunId, end: End) {
         let exit = Exit { end, at: self.clock.now().into(), ..Exit::default() };

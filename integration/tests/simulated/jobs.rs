@@ -59,6 +59,14 @@ async fn cluster(sim: &mut Sim) {
     sim.add_clients(2);
 }
 
+/// Gives the number of the client that runs it.
+async fn cluster_with_one_task(sim: &mut Sim) -> usize {
+    cluster(sim).await;
+    assert!(sim.submit(&web("web", 1, 0)).await);
+    sim.settle().await;
+    sim.workloads.iter().position(|machine| !machine.running().is_empty()).unwrap()
+}
+
 fn starts(sim: &Sim) -> usize {
     sim.workloads.iter().map(|machine| machine.starts()).sum()
 }
@@ -70,7 +78,7 @@ fn a_service_that_is_restarted_and_rescheduled_many_times_keeps_one_probe_for_ea
         assert!(sim.submit(&web("web", 1, 0)).await);
         for _ in 0..20 {
             sim.settle().await;
-            sim.workloads.iter().for_each(|it| it.running().into_iter().for_each(|run| it.end(run, End::Signalled(9))));
+            sim.workloads.iter().for_each(|machine| machine.end_all(End::Signalled(9)));
         }
 
         assert!(sim.settle().await.allocs.len() > 3, "it was not rescheduled");
@@ -101,10 +109,7 @@ fn no_crash_of_an_agent_or_restart_of_an_actor_touches_a_running_task() {
 #[test]
 fn the_work_of_a_node_that_is_cut_off_moves_and_is_stopped_there_when_it_returns() {
     for_seeds(2, async |mut sim| {
-        cluster(&mut sim).await;
-        assert!(sim.submit(&web("web", 1, 0)).await);
-        sim.settle().await;
-        let host = sim.workloads.iter().position(|machine| !machine.running().is_empty()).unwrap();
+        let host = cluster_with_one_task(&mut sim).await;
 
         sim.isolate(&sim.clients[host].name);
         sim.until("the other node takes over", || sim.workloads[1 - host].running().pop()).await;
@@ -118,13 +123,10 @@ fn the_work_of_a_node_that_is_cut_off_moves_and_is_stopped_there_when_it_returns
 #[test]
 fn a_node_that_returns_from_a_power_cut_starts_nothing_that_has_moved() {
     for_seeds(6, async |mut sim| {
-        cluster(&mut sim).await;
-        assert!(sim.submit(&web("web", 1, 0)).await);
-        sim.settle().await;
-        let host = sim.workloads.iter().position(|machine| !machine.running().is_empty()).unwrap();
+        let host = cluster_with_one_task(&mut sim).await;
 
         sim.clients[host].crash().await;
-        sim.workloads[host].running().into_iter().for_each(|run| sim.workloads[host].end(run, End::Lost));
+        sim.workloads[host].end_all(End::Lost);
         sim.until("the other node takes over", || sim.workloads[1 - host].running().pop()).await;
         // So that the task is ready to start again by the time that the servers' word comes.
         sim.network.set_delay(SECOND / 5);

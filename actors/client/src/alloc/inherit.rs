@@ -11,7 +11,7 @@ use troupe_model::{AllocId, TaskEventKind};
 use crate::ClientError;
 use crate::folders::archive::{self, Compression, Format, Owner, Unpacker};
 use crate::folders::inherited;
-use crate::http_client::Connection;
+use crate::http_client::{Connection, agent_request};
 use crate::node::{Crew, Node};
 use crate::slot::Slot;
 
@@ -59,13 +59,13 @@ async fn fetch(crew: &Crew, previous: AllocId) -> io::Result<()> {
         for task in &alloc.task_group().tasks {
             folders.make_task(alloc.id, task.name.as_ref(), task.resources.secrets_mb)?;
         }
-        let root = folders.files(alloc.id, Vec::new())?.into_root();
+        let root = folders.open(alloc.id)?;
         io::Result::Ok((root, tempfile::tempfile_in(folders.path(alloc.id))?))
     });
     let (root, mut file) = made.await?;
     let mut connection = Connection::over(crew.node.reach_server().await?).await?;
     let target = format!("/v1/client/allocation/{previous}/snapshot");
-    let (head, body) = connection.get(&target, &crew.node.pass(None)).await?.into_parts();
+    let (head, body) = connection.send(agent_request(&target, &crew.node.pass(None))?).await?.into_parts();
     if !head.status.is_success() {
         return Err(io::Error::other(String::from_utf8_lossy(&connection.body(body, 1024).await?)));
     }
@@ -83,7 +83,7 @@ pub async fn pack(node: &Node, slot: &Slot) -> Result<File, ClientError> {
     slot.ended().await;
     let (id, tasks, folders) = (slot.id, task_names(slot), node.seams.folders.clone());
     let pack = move || {
-        let root = folders.files(id, Vec::new())?.into_root();
+        let root = folders.open(id)?;
         let mut tar = tar::Builder::new(BufWriter::new(tempfile::tempfile_in(folders.path(id))?));
         for path in inherited(&tasks).filter(|path| root.symlink_metadata(path).is_ok_and(|found| found.is_dir())) {
             archive::pack(&root.open_dir(&path)?, &path, &mut tar)?;

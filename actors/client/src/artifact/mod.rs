@@ -76,7 +76,7 @@ impl Fetch<'_> {
         let options = artifact.options.iter().map(|(name, value)| (name.clone(), env.fill(value))).collect();
         let Address { origin, part } =
             address::parse(&env.fill(&artifact.source), options).map_err(io::Error::other)?;
-        let root = crew.in_folders(move |folders| folders.files(id, Vec::new())).await?.into_root();
+        let root = crew.in_folders(move |folders| folders.open(id)).await?;
 
         let Fetched { mut file, format, name, max_files } = match origin {
             Origin::Http { url, name, format, checksum } => {

@@ -80,7 +80,7 @@ impl Session {
         {
             return Ok(reply);
         }
-        let fresh = Connection::over(self.consul.endpoint.connect().await?).await?;
+        let fresh = self.consul.endpoint.connect().await?;
         self.exchange(fresh, method, target, body).await
     }
 
@@ -93,8 +93,7 @@ impl Session {
         if let Some(auth) = auth {
             request = request.header(AUTHORIZATION, format!("Basic {}", BASE64_STANDARD.encode(auth)));
         }
-        let (head, body) = over.send(request.body(Full::new(body)).map_err(io::Error::other)?).await?.into_parts();
-        let body = over.body(body, MAX_REPLY).await?;
+        let (head, body) = over.exchange(request.body(Full::new(body)).map_err(io::Error::other)?, MAX_REPLY).await?;
         if body.len() > MAX_REPLY {
             return Err(io::Error::other(format!("Consul's reply is larger than {} MiB", MAX_REPLY >> 20)));
         }

@@ -143,9 +143,7 @@ impl Keeper {
                 slot.update_task(&task.name, |task| task.order_restart(&restart, self.crew.now()));
             }
             Some((ChangeMode::Signal, signal)) => {
-                let ((driver, spec), signal) = (task::current_run(node, slot, &task.name)?, parse_signal(signal)?);
-                driver.signal(spec.id, signal).await?;
-                self.note(TaskEventKind::Signaling, format!("Task being sent signal {signal}: {reason}"));
+                task::signal(node, slot, &task.name, parse_signal(signal)?, Some(&reason), self.crew.now()).await?;
             }
             _ => {}
         }

@@ -78,7 +78,7 @@ impl Purse {
     /// With whatever an earlier agent left in it.
     pub async fn open(crew: &Crew, task: Task, layout: Layout) -> Self {
         let (id, file) = (crew.slot.id, path(&layout));
-        let bytes = crew.in_folders(move |folders| folders.files(id, Vec::new())?.into_root().read(file)).await;
+        let bytes = crew.in_folders(move |folders| folders.open(id)?.read(file)).await;
         let contents = bytes.ok().and_then(|bytes| Contents::from_bytes(&bytes).ok()).unwrap_or_default();
         let (variables, wanted, is_more_wanted, refusal, is_newer_than_run, saving) = Default::default();
         let purse = Self {
@@ -123,7 +123,7 @@ impl Purse {
     /// If this fails, all is well until the agent is restarted, and the task is then given new tokens.
     pub(super) async fn save(&self, crew: &Crew) {
         let turn = self.saving.clone().lock_owned().await;
-        let content = Content { bytes: self.contents.borrow().to_bytes(), mode: 0o600, uid: None, gid: None };
+        let content = Content::new(self.contents.borrow().to_bytes(), 0o600);
         let (id, task, file) = (crew.slot.id, self.layout.task.clone(), path(&self.layout));
         let saved: io::Result<()> = crew
             .in_folders(move |folders| {

@@ -129,7 +129,7 @@ impl Keeper {
     async fn install(&self, credential: Credential, Issued { held, variable, path }: Issued) -> io::Result<()> {
         if let Some(path) = path {
             let (id, path) = (self.crew.slot.id, self.purse.layout.resolve(&path).map_err(io::Error::other)?);
-            let content = Content { bytes: held.text.clone().into(), mode: 0o644, uid: None, gid: None };
+            let content = Content::new(held.text.clone(), 0o644);
             self.crew.in_folders(move |folders| folders.write(id, &path, &content)).await?;
         }
         // Leases end with the token that they were granted to.

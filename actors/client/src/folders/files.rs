@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
+use troupe_drivers::path_of;
 use troupe_model::Timestamp;
 
 use super::{LOGS, LogReader, PRIVATE, SECRETS, SHARED, normal};
@@ -14,7 +15,7 @@ use super::{LOGS, LogReader, PRIVATE, SECRETS, SHARED, normal};
 /// Its calls block, briefly.
 pub struct AllocFiles {
     root: Dir,
-    /// As the kernel names it, and the next.
+    /// This and the `secrets` are as the kernel names them.
     path: PathBuf,
     secrets: Vec<PathBuf>,
 }
@@ -43,7 +44,7 @@ impl FileInfo {
 }
 
 fn true_path(opened: &impl AsRawFd) -> io::Result<PathBuf> {
-    std::fs::read_link(format!("/proc/self/fd/{}", opened.as_raw_fd()))
+    std::fs::read_link(path_of(opened))
 }
 
 fn forbidden(why: &str) -> io::Error {
@@ -98,11 +99,6 @@ impl AllocFiles {
         let mut bytes = Vec::new();
         self.open(&path.to_string_lossy())?.take(limit as u64 + 1).read_to_end(&mut bytes)?;
         if bytes.len() > limit { Err(io::ErrorKind::FileTooLarge.into()) } else { Ok(bytes) }
-    }
-
-    /// The folder itself, secrets and all.
-    pub(crate) fn into_root(self) -> Dir {
-        self.root
     }
 
     pub(crate) fn logs(self, task: &str, stream: &str) -> io::Result<LogReader> {

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::fs;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
@@ -13,10 +13,11 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags};
+use troupe_drivers::{Context, path_of};
 use troupe_model::AllocId;
 
 use super::removal::remove_all;
-use super::{AllocFiles, Content, Folders, LOCAL, LOGS, PRIVATE, SECRETS, SHARED, SOCKET, inherited};
+use super::{Content, Folders, LOCAL, LOGS, PRIVATE, SECRETS, SHARED, SOCKET, inherited};
 
 /// Tasks may run as any user, so anyone may write. Where the agent keeps something, only its owner may remove it.
 const OPEN: u32 = 0o777;
@@ -36,7 +37,7 @@ impl HostFolders {
     /// Other users can pass through `root`, but cannot list it.
     pub fn new(root: PathBuf) -> io::Result<Self> {
         let made = fs::DirBuilder::new().recursive(true).mode(0o711).create(&root);
-        made.map_err(|why| io::Error::new(why.kind(), format!("cannot make {}: {why}", root.display())))?;
+        made.cannot(format_args!("make {}", root.display()))?;
         Ok(Self { root, drafts: AtomicU64::new(0), has_noswap: AtomicBool::new(true) })
     }
 
@@ -48,7 +49,7 @@ impl HostFolders {
         let mount = |more: &str| {
             let options = CString::new(format!("size={size_mb}m,mode=700{more}")).expect("it has no zero byte");
             let flags = MountFlags::NOEXEC | MountFlags::NOSUID | MountFlags::NODEV;
-            rustix::mount::mount("tmpfs", format!("/proc/self/fd/{}", secrets.as_raw_fd()), "tmpfs", flags, &*options)
+            rustix::mount::mount("tmpfs", path_of(&secrets), "tmpfs", flags, &*options)
         };
         // `noswap` came with Linux 6.4. An agent that may not mount keeps secrets in a plain folder.
         let mounted = if self.has_noswap.load(Ordering::Relaxed) { mount(",noswap") } else { Err(Errno::INVAL) };
@@ -58,10 +59,6 @@ impl HostFolders {
             Err(Errno::PERM | Errno::ACCESS) => Ok(()),
             other => Ok(other?),
         }
-    }
-
-    pub(super) fn open(&self, alloc: AllocId) -> io::Result<Dir> {
-        Dir::open_ambient_dir(self.path(alloc), cap_std::ambient_authority())
     }
 }
 
@@ -106,11 +103,11 @@ impl Folders for HostFolders {
     fn listen(&self, alloc: AllocId, task: &Path) -> io::Result<UnixListener> {
         let secrets = folder(&folder(&self.open(alloc)?, task, STICKY)?, SECRETS, 0o700)?;
         _ = rustix::fs::unlinkat(&secrets, SOCKET, AtFlags::empty());
-        let listener = UnixListener::bind(format!("/proc/self/fd/{}/{SOCKET}", secrets.as_raw_fd()))?;
+        let listener = UnixListener::bind(path_of(&secrets).join(SOCKET))?;
         let made =
             rustix::fs::openat(&secrets, SOCKET, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
         if FileType::from_raw_mode(rustix::fs::fstat(&made)?.st_mode) == FileType::Socket {
-            rustix::fs::chmod(format!("/proc/self/fd/{}", made.as_raw_fd()), Mode::from(0o666))?;
+            rustix::fs::chmod(path_of(&made), Mode::from(0o666))?;
         }
         listener.set_nonblocking(true).map(|()| listener)
     }
@@ -171,8 +168,8 @@ impl Folders for HostFolders {
         remove_all(&path)
     }
 
-    fn files(&self, alloc: AllocId, tasks: Vec<String>) -> io::Result<AllocFiles> {
-        AllocFiles::new(self.open(alloc)?, &tasks)
+    fn open(&self, alloc: AllocId) -> io::Result<Dir> {
+        Dir::open_ambient_dir(self.path(alloc), cap_std::ambient_authority())
     }
 }
 

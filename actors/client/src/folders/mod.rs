@@ -19,6 +19,7 @@ use std::io;
 use std::os::unix::net::UnixListener;
 use std::path::{Component, Path, PathBuf};
 
+use cap_std::fs::Dir;
 use troupe_model::AllocId;
 
 pub use self::files::{AllocFiles, FileInfo};
@@ -63,9 +64,14 @@ pub trait Folders: Send + Sync {
 
     fn remove(&self, alloc: AllocId) -> io::Result<()>;
 
-    /// For looking in. `tasks` are those whose secrets it must not show. Only real folders have files.
-    fn files(&self, _alloc: AllocId, _tasks: Vec<String>) -> io::Result<AllocFiles> {
+    /// The allocation's folder itself, secrets and all. Only real folders can be opened.
+    fn open(&self, _alloc: AllocId) -> io::Result<Dir> {
         Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// For looking in. `tasks` are those whose secrets it must not show.
+    fn files(&self, alloc: AllocId, tasks: Vec<String>) -> io::Result<AllocFiles> {
+        AllocFiles::new(self.open(alloc)?, &tasks)
     }
 }
 
@@ -75,6 +81,13 @@ pub struct Content {
     pub mode: u32,
     pub uid: Option<u32>,
     pub gid: Option<u32>,
+}
+
+impl Content {
+    /// For a file that belongs to the agent's user.
+    pub(crate) fn new(bytes: impl Into<Vec<u8>>, mode: u32) -> Self {
+        Self { bytes: bytes.into(), mode, uid: None, gid: None }
+    }
 }
 
 /// How one task's paths relate to the host's.

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 use troupe_drivers::{Usage, Visit, parse_signal};
-use troupe_model::{AllocId, AllocReport, Allocation, TaskEventKind, Timestamp};
+use troupe_model::{AllocId, AllocReport, Allocation, Timestamp};
 
 use super::Client;
 use crate::alloc::{self, lifecycle};
@@ -112,11 +112,7 @@ impl Client {
     ) -> Result<(), ClientError> {
         let (slot, signal) = (self.slot(id, task)?, parse_signal(signal)?);
         for name in running(&slot, task)? {
-            let (driver, spec) = task::current_run(&self.node, &slot, &name)?;
-            driver.signal(spec.id, signal).await?;
-            slot.update_task(&name, |task| {
-                task.note(TaskEventKind::Signaling, now, format!("Task being sent signal {signal}"))
-            });
+            task::signal(&self.node, &slot, &name, signal, None, now).await?;
         }
         Ok(())
     }

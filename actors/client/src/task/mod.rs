@@ -5,7 +5,7 @@ mod conclude;
 mod launch;
 mod policy;
 mod prepare;
-mod script;
+mod running;
 mod socket;
 mod spec;
 
@@ -21,7 +21,7 @@ use troupe_model::{Allocation, Duration, TaskEventKind, Timestamp};
 use troupe_transport::Backoff;
 
 use self::policy::Outcome;
-pub use self::script::{OUTPUT_LIMIT, current_run, run_script};
+pub use self::running::{OUTPUT_LIMIT, current_run, run_script, signal};
 use self::spec::Ingredients;
 use crate::alloc::lifecycle;
 use crate::credentials::Credentials;

@@ -25,7 +25,7 @@ impl Runner {
         let task = alloc.task_group().task(&self.name).expect("an allocation keeps its tasks");
         let payload = task.dispatch_payload.as_ref().filter(|_| !is_stocked && alloc.job.dispatched).map(|payload| {
             let path = self.layout.task.join(folders::LOCAL).join(payload.file.trim_start_matches('/'));
-            (path, Content { bytes: alloc.job.payload.clone(), mode: 0o666, uid: None, gid: None })
+            (path, Content::new(alloc.job.payload.clone(), 0o666))
         });
         let needs_stock = payload.is_some() || (!is_stocked && !task.artifacts.is_empty());
         let (id, folder, secrets_mb) = (alloc.id, self.layout.task.clone(), task.resources.secrets_mb);

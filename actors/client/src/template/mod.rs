@@ -130,12 +130,10 @@ async fn tell(crew: &Crew, around: &Surroundings, changed: &[&Block]) -> Result<
     let note = |kind, message: String| slot.update_task(name, |task| task.note(kind, crew.now(), message));
     let signals: BTreeSet<_> = with(ChangeMode::Signal).map(|block| around.env.fill(&block.change_signal)).collect();
     for signal in signals {
-        let (driver, spec) = task::current_run(&crew.node, slot, name)?;
         let Ok(signal) = parse_signal(&signal) else {
             return Ok(Some(format!("change_signal {signal:?} is no signal")));
         };
-        driver.signal(spec.id, signal).await?;
-        note(TaskEventKind::Signaling, format!("Task being sent signal {signal}: Template re-rendered"));
+        task::signal(&crew.node, slot, name, signal, Some("Template re-rendered"), crew.now()).await?;
     }
     for script in with(ChangeMode::Script).filter_map(|block| block.change_script.as_ref()) {
         let ChangeScript { command, args, timeout: patience, fail_on_error } = script;

@@ -4,13 +4,13 @@ use std::io;
 use std::time::Duration;
 
 use http::header::HOST;
+use http::response::Parts;
 use http::{Method, Request, StatusCode};
 use http_body_util::Full;
 use serde_json::Value;
 use tokio::time::timeout;
 
 use crate::endpoint::Endpoint;
-use crate::http_client::Connection;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_REPLY: usize = 4 << 20;
@@ -61,12 +61,8 @@ impl Caller {
             request = request.header(name, value);
         }
         let request = request.body(Full::new(body.into())).map_err(io::Error::other)?;
-        let exchange = async {
-            let mut connection = Connection::over(self.endpoint.connect().await?).await?;
-            let (head, body) = connection.send(request).await?.into_parts();
-            io::Result::Ok((head.status, connection.body(body, MAX_REPLY).await?))
-        };
-        let (status, body) = timeout(PATIENCE, Box::pin(exchange)).await.map_err(io::Error::from)??;
+        let exchange = async { self.endpoint.connect().await?.exchange(request, MAX_REPLY).await };
+        let (Parts { status, .. }, body) = timeout(PATIENCE, Box::pin(exchange)).await.map_err(io::Error::from)??;
         let reply = serde_json::from_slice::<Value>(&body).ok().filter(|_| body.len() <= MAX_REPLY);
         let complaints = reply.iter().flat_map(|reply| reply["errors"].as_array()).flatten().filter_map(Value::as_str);
         let complaint = complaints.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 use super::run::Run;
-use super::{Keeper, now};
+use super::{Keeper, complain};
 
 impl Keeper {
     /// Call it when a run has begun. While no cores are reserved it does nothing.
@@ -33,7 +33,7 @@ impl Keeper {
     fn pin(&self, run: &Run, cores: &[u16]) {
         run.is_pinned.set(true);
         if let Err(cause) = self.cgroups.pin(run.id, cores) {
-            eprintln!("{}: {}: {cause}", now().rfc3339(), run.id);
+            complain(run.id, cause);
         }
     }
 }

@@ -20,6 +20,7 @@ use troupe_wire::keeper::{Jail, Mount};
 
 use super::children::Process;
 use crate::Context;
+use crate::descriptor::path_of;
 
 const SHARED: &str = "alloc";
 
@@ -127,7 +128,7 @@ fn bind(mount: &Mount) -> io::Result<OwnedFd> {
 fn overlay(own: &Dir, host: &Path) -> io::Result<OwnedFd> {
     // By descriptor, since a path may hold the characters that separate layers.
     let host = fs::File::open(host)?;
-    let layers = format!("/proc/self/fd/{}:/proc/self/fd/{}", own.as_raw_fd(), host.as_raw_fd());
+    let layers = format!("{}:{}", path_of(own).display(), path_of(&host).display());
     let config = mount::fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC)?;
     mount::fsconfig_set_string(&config, "lowerdir", layers)?;
     mount::fsconfig_create(&config)?;

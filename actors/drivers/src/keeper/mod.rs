@@ -106,6 +106,11 @@ fn now() -> Timestamp {
     SystemTime::now().into()
 }
 
+/// Adds a line to the keeper's own log.
+fn complain(run: RunId, why: impl std::fmt::Display) {
+    eprintln!("{}: {run}: {why}", now().rfc3339());
+}
+
 /// Has the runtime watch a descriptor.
 fn watched<T: AsFd + AsRawFd>(source: T, interest: Interest) -> io::Result<AsyncFd<T>> {
     // SAFETY: a value that implements `AsFd` keeps its descriptor open for as long as it lives.

@@ -16,7 +16,7 @@ use super::children::Process;
 use super::launch::{Held, Role};
 use super::logs::Capture;
 use super::records::{self, Record};
-use super::{Chore, Keeper, now, procfs};
+use super::{Chore, Keeper, complain, now, procfs};
 
 /// CPU use is measured when it is asked for, over this long, so that a task that nobody looks at costs nothing.
 const SAMPLE: Duration = Duration::from_millis(50);
@@ -113,7 +113,7 @@ impl Run {
         let process = Pid::from_raw(record.pid).and_then(|pid| Process::open(pid).ok()).filter(is_the_same);
         let run = Self::new(&record, keeper.cgroups.find(record.id), process.map(Rc::new), Phase::Running);
         let mut capture = Capture::open(record.id, record.logs.as_ref()).unwrap_or_else(|cause| {
-            eprintln!("{}: {}: {cause}", now().rfc3339(), record.id);
+            complain(record.id, cause);
             Capture::default()
         });
         let chore = async move |run: Rc<Self>| {
@@ -134,7 +134,7 @@ impl Run {
         capture.finish();
         Capture::remove(self.id);
         if let Err(cause) = records::append(self.id, exit) {
-            eprintln!("{}: {}: cannot record {exit:?}: {cause}", now().rfc3339(), self.id);
+            complain(self.id, format_args!("cannot record {exit:?}: {cause}"));
         }
         self.process.take();
         keeper.release_cores(self);

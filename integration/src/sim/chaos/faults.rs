@@ -124,7 +124,7 @@ impl Host {
         self.kill(sim).await;
         self.parts(sim).disk.cut_power();
         if let Self::Client(number) = self {
-            sim.workloads[number].running().into_iter().for_each(|run| sim.workloads[number].end(run, End::Lost));
+            sim.workloads[number].end_all(End::Lost);
         }
     }
 

@@ -1,9 +1,10 @@
-//! Short programs that run as their task would: script checks, and templates' change scripts.
+//! What others do to a running task: signal it, or run a script as it would.
 
 use std::sync::Arc;
 
 use futures_util::{SinkExt, StreamExt};
-use troupe_drivers::{Driver, End, Input, Output, RunSpec};
+use troupe_drivers::{Driver, End, Input, Output, RunSpec, Signal};
+use troupe_model::{TaskEventKind, Timestamp};
 
 use crate::ClientError;
 use crate::node::Node;
@@ -15,6 +16,23 @@ pub const OUTPUT_LIMIT: usize = 4 << 10;
 pub fn current_run(node: &Node, slot: &Slot, task: &str) -> Result<(Arc<dyn Driver>, Arc<RunSpec>), ClientError> {
     let spec = slot.runs.lock().get(task).cloned().ok_or_else(|| ClientError::NotRunning(task.to_owned()))?;
     Ok((node.driver(&slot.read().task(task).0.driver)?, spec))
+}
+
+/// Tells the task's events of it too, with the `reason` if it is not an operator's doing.
+pub async fn signal(
+    node: &Node,
+    slot: &Arc<Slot>,
+    task: &str,
+    signal: Signal,
+    reason: Option<&str>,
+    now: Timestamp,
+) -> Result<(), ClientError> {
+    let (driver, spec) = current_run(node, slot, task)?;
+    driver.signal(spec.id, signal).await?;
+    let mut message = format!("Task being sent signal {signal}");
+    message.extend(reason.map(|reason| format!(": {reason}")));
+    slot.update_task(task, |task| task.note(TaskEventKind::Signaling, now, message));
+    Ok(())
 }
 
 /// Returns how the program ended, and the start of its output. Dropping this kills it with its children.
