@@ -85,7 +85,9 @@ async fn remove(node: &Node, scope: &Scope, slot: Arc<Slot>) -> io::Result<()> {
     let runs: Vec<_> = slot.read().tasks().map(|(task, its)| (node.driver(&task.driver), its.latest_run(id))).collect();
     for (driver, run) in runs {
         // Usually done already, but not if an agent died just then.
-        if let (Ok(driver), 1..) = (driver, run.run) {
+        if let Ok(driver) = driver
+            && run.run > 0
+        {
             let _ = driver.forget(run).await;
         }
     }

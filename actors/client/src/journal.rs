@@ -105,7 +105,11 @@ pub async fn keep(node: Arc<Node>, scope: Scope) -> io::Result<()> {
         }
 
         let disk = node.seams.disk.clone();
-        scope.blocking(move || (disk.write(batch, Durability::Synced), turn).0).await.inspect_err(|cause| {
+        let write = move || {
+            let _turn = turn;
+            disk.write(batch, Durability::Synced)
+        };
+        scope.blocking(write).await.inspect_err(|cause| {
             // After any other failure, nobody knows what the disk holds.
             if cause.kind() != io::ErrorKind::StorageFull {
                 scope.fail_tree(unusable_data(cause));

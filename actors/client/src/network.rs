@@ -75,7 +75,11 @@ pub async fn prepare(crew: &Crew) -> io::Result<()> {
         }
         let (mode, ports, networks) = (network.mode.clone(), alloc.ports.to_vec(), networks.clone());
         let wiring = Wiring { alloc: slot.id, mode, ports, args: cni_args(&alloc, network, &env)?, held };
-        status = node.compute(scope, move || (networks.connect(&wiring), turn).0).await?;
+        let connect = move || {
+            let _turn = turn;
+            networks.connect(&wiring)
+        };
+        status = node.compute(scope, connect).await?;
         if slot.read().alloc.network.as_deref() != Some(&status) {
             slot.update(|state| Arc::make_mut(&mut state.alloc).network = Some(Arc::new(status.clone())));
         }
@@ -106,7 +110,11 @@ pub async fn remove(node: &Node, scope: &Scope, slot: &Slot) -> io::Result<()> {
         return Ok(());
     };
     let turn = slot.wiring.clone().lock_owned().await;
-    node.compute(scope, move || (networks.disconnect(id), turn).0).await?;
+    let disconnect = move || {
+        let _turn = turn;
+        networks.disconnect(id)
+    };
+    node.compute(scope, disconnect).await?;
     for driver in drivers(node, &alloc) {
         driver.release_network(id).await.map_err(io::Error::other)?;
     }

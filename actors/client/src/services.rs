@@ -31,14 +31,14 @@ pub fn entry(
     node: &NodeInfo,
 ) -> Option<ServiceEntry> {
     let (name, label) = (env.fill(&service.name), env.fill(&service.port));
-    let (address, port) = endpoint(alloc, node, env, service.address_mode, &env.fill(&service.address), &label)
-        .or_else(|| {
-            let (mode, is_wired) = (service.address_mode, alloc.network.is_some());
-            is_wired.then(
-                || tracing::warn!(alloc_id = %alloc.id, name, "a service is not listed: it has no {mode} address"),
-            );
-            None
-        })?;
+    let mode = service.address_mode;
+    let Some((address, port)) = endpoint(alloc, node, env, mode, &env.fill(&service.address), &label) else {
+        // Until the allocation has its network, that is no surprise.
+        if alloc.network.is_some() {
+            tracing::warn!(alloc_id = %alloc.id, name, "a service is not listed: it has no {mode} address");
+        }
+        return None;
+    };
     let tags = if alloc.canary && !service.canary_tags.is_empty() { &service.canary_tags } else { &service.tags };
     Some(ServiceEntry {
         id: format!("{}{name}-{label}", id_prefix(alloc, task)),

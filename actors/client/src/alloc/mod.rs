@@ -168,7 +168,8 @@ impl Tender {
             self.checks.list(&self.crew, &self.view.alloc, None, &self.view.env);
         }
         let is_up = || slot.read().tasks().any(|(task, its)| lifecycle::hook(task).is_none() && its.is_up());
-        if if self.checks.are_on() { is_new } else { is_up() } {
+        let are_due = if self.checks.are_on() { is_new } else { is_up() };
+        if are_due {
             let View { alloc, env, checks, .. } = &self.view;
             self.checks.set(&self.crew, alloc, checks.iter().filter(|check| check.owner.is_none()), env);
         }

@@ -27,10 +27,17 @@ pub struct Declared {
     pub id: CheckId,
     /// The task whose service it is in; `None` for the group.
     pub owner: Option<String>,
-    /// The name, address and port of that service.
-    pub service: [String; 3],
+    pub service: CheckedService,
     pub provider: Provider,
     pub check: Check,
+}
+
+/// The parts of its service that a check depends on, as they are written.
+#[derive(Debug, Clone, PartialEq)]
+pub struct CheckedService {
+    pub name: String,
+    pub address: String,
+    pub port: String,
 }
 
 /// The one place where ids are made.
@@ -47,7 +54,7 @@ pub fn declared(alloc: &Allocation) -> Vec<Declared> {
             let hash = digest(&SHA256, &(place, *earlier).to_bytes());
             *earlier += 1;
             let id = CheckId(hash.as_ref().iter().take(16).fold(0, |id, byte| id << 8 | u128::from(*byte)));
-            let service = [name, address, port].map(String::clone);
+            let service = CheckedService { name: name.clone(), address: address.clone(), port: port.clone() };
             all.push(Declared { id, owner: owner.cloned(), service, provider: *provider, check: check.clone() });
         }
     }
@@ -57,10 +64,11 @@ pub fn declared(alloc: &Allocation) -> Vec<Declared> {
 impl Declared {
     /// What to connect to; `None` for a script.
     pub fn target(&self, alloc: &Allocation, node: &NodeInfo, env: &Env) -> Option<Target> {
-        let (Self { service: [_, address, service_port], check, .. }, fill) = (self, |text: &String| env.fill(text));
-        let port = if check.port.is_empty() { service_port } else { &check.port };
+        let Self { service, check, .. } = self;
+        let fill = |text: &String| env.fill(text);
+        let port = if check.port.is_empty() { &service.port } else { &check.port };
         let mode = if check.address_mode == AddressMode::Auto { AddressMode::Host } else { check.address_mode };
-        let found = endpoint(alloc, node, env, mode, &fill(address), &fill(port));
+        let found = endpoint(alloc, node, env, mode, &fill(&service.address), &fill(port));
         // That is no address at all, so the probe fails with these words.
         let (host, port) = found.unwrap_or_else(|| (format!("(no {mode} address)"), 0));
         let address = if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };

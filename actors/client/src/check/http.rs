@@ -73,10 +73,10 @@ impl HttpProbe {
 
     /// A redirect is followed only on the same server. One that leads elsewhere shows that this server answers.
     fn redirect(&self, reply: &Response<Incoming>) -> Option<Uri> {
-        let location = reply.status().is_redirection().then(|| reply.headers().get(LOCATION))??.to_str().ok()?;
+        let location = reply.headers().get(LOCATION).filter(|_| reply.status().is_redirection())?.to_str().ok()?;
         let origin = format!("{}://{}", if self.target.tls.is_some() { "https" } else { "http" }, self.target.address);
         let path = location.strip_prefix(&origin).unwrap_or(location);
-        (path.starts_with('/') && !path.starts_with("//")).then(|| path.parse().ok())?
+        path.parse().ok().filter(|_| path.starts_with('/') && !path.starts_with("//"))
     }
 }
 

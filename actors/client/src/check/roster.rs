@@ -43,7 +43,7 @@ impl Checks {
     pub fn set<'a>(&mut self, crew: &Crew, alloc: &Allocation, wanted: impl Iterator<Item = &'a Declared>, env: &Env) {
         let (mut old, node) = (self.actors.take().unwrap_or_default(), crew.node.description());
         let running = wanted.map(|declared| {
-            let (service, name) = (env.fill(&declared.service[0]), env.fill(&declared.check.name));
+            let (service, name) = (env.fill(&declared.service.name), env.fill(&declared.check.name));
             let target = declared.target(alloc, &node, env);
             let plan = Arc::new(Plan { declared: Arc::new(declared.clone()), service, name, target });
             let kept = old.remove(&declared.id).filter(|(old_plan, _)| *old_plan == plan);

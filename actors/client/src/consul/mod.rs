@@ -45,11 +45,11 @@ const STATUSES: [(CheckStatus, &str); 3] =
 pub(crate) async fn keep(node: Arc<Node>, consul: Consul, scope: Scope) -> Result<(), Infallible> {
     let registrar = Registrar::new(Session::new(consul), node.identity.id.to_string());
     let (board, mut changes) = (node.consul.clone(), node.consul.listings.subscribe());
-    let mut keeper = Keeper { node, scope, registrar, contact: Contact::Unknown, refusals: BTreeMap::new() };
+    let mut liaison = Liaison { node, scope, registrar, contact: Contact::Unknown, refusals: BTreeMap::new() };
     loop {
         let listings = changes.borrow_and_update().clone();
-        let outcome = keeper.round(&listings).await;
-        keeper.note(outcome);
+        let outcome = liaison.round(&listings).await;
+        liaison.note(outcome);
         board.offered.send_replace(listings.version);
         let next_round = Instant::now() + if listings.by_owner.is_empty() { EVERY_WHEN_IDLE } else { EVERY };
         loop {
@@ -57,9 +57,9 @@ pub(crate) async fn keep(node: Arc<Node>, consul: Consul, scope: Scope) -> Resul
                 biased;
                 _ = changes.changed() => break,
                 () = sleep_until(next_round) => break,
-                () = board.script_news.notified(), if keeper.contact == Contact::Made => {
-                    let outcome = keeper.send_reports().await;
-                    keeper.note(outcome);
+                () = board.script_news.notified(), if liaison.contact == Contact::Made => {
+                    let outcome = liaison.send_reports().await;
+                    liaison.note(outcome);
                 }
             }
         }
@@ -73,7 +73,7 @@ enum Contact {
     Failed(String),
 }
 
-struct Keeper {
+struct Liaison {
     node: Arc<Node>,
     scope: Scope,
     registrar: Registrar,
@@ -82,7 +82,7 @@ struct Keeper {
     refusals: BTreeMap<String, String>,
 }
 
-impl Keeper {
+impl Liaison {
     /// The attributes stay when Consul goes, so that its restart moves no work.
     fn note(&mut self, outcome: io::Result<()>) {
         let board = &self.node.consul;
@@ -97,7 +97,9 @@ impl Keeper {
         }
         if contact != Contact::Made {
             board.verdicts.send_replace(BTreeMap::new());
-            board.attributes.send_if_modified(|found| found.is_none() && found.insert(BTreeMap::new()).is_empty());
+            if board.attributes.borrow().is_none() {
+                board.attributes.send_replace(Some(BTreeMap::new()));
+            }
         }
         self.contact = contact;
     }
@@ -137,11 +139,11 @@ impl Keeper {
     /// A result that Consul does not take is sent again when its check has been registered.
     async fn send_reports(&mut self) -> io::Result<()> {
         let board = self.node.consul.clone();
-        let unsent: Vec<_> = (board.scripts.lock().iter_mut())
-            .filter_map(|(id, it)| {
-                (!std::mem::replace(&mut it.is_sent, true)).then(|| (id.clone(), it.verdict.clone()))
-            })
-            .collect();
+        let mut unsent = Vec::new();
+        for (id, report) in board.scripts.lock().iter_mut().filter(|(_, report)| !report.is_sent) {
+            report.is_sent = true;
+            unsent.push((id.clone(), report.verdict.clone()));
+        }
         for (id, verdict) in unsent {
             let status = STATUSES.into_iter().find(|(status, _)| *status == verdict.status).map(|(_, word)| word);
             let (target, body) =

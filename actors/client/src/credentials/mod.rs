@@ -39,7 +39,7 @@ impl Credentials {
     pub async fn start(owner: &Crew, task: Task, layout: Layout) -> Self {
         let purse = Arc::new(Purse::open(owner, task, layout).await);
         let (crew, shared) = (owner.for_child(), purse.clone());
-        let routine = move |scope| Keeper { crew: crew(scope), purse: shared.clone() }.run();
+        let routine = move |scope| Renewer { crew: crew(scope), purse: shared.clone() }.run();
         Self { child: owner.scope.run(Spec::new("credentials").contained(), routine), purse }
     }
 
@@ -65,7 +65,7 @@ impl Credentials {
     }
 }
 
-struct Keeper {
+struct Renewer {
     crew: Crew,
     purse: Arc<Purse>,
 }
@@ -82,7 +82,7 @@ impl Default for Setbacks {
     }
 }
 
-impl Keeper {
+impl Renewer {
     async fn run(self) -> Result<(), Infallible> {
         let tokens = join_all(self.purse.kept().into_iter().map(|credential| self.keep_token(credential)));
         match join(join(self.deliver(), self.keep_secrets()), tokens).await.0.0 {}

@@ -13,7 +13,7 @@ use troupe_template::{VaultAction, VaultQuery};
 
 use super::lease::Lease;
 use super::purse::{Credential, Held};
-use super::{Keeper, Setbacks};
+use super::{Renewer, Setbacks};
 use crate::endpoint::escape;
 use crate::sources::Data;
 use crate::vault::{Caller, VaultError};
@@ -21,7 +21,7 @@ use crate::vault::{Caller, VaultError};
 /// Vault's reply, and how long it is good for.
 type Secret = (Arc<Value>, Lease);
 
-impl Keeper {
+impl Renewer {
     pub(super) async fn keep_secrets(&self) -> Infallible {
         let mut contents = self.purse.contents.subscribe();
         let token = || self.purse.held(&Credential::VaultToken).map(|held| held.text);

@@ -11,7 +11,7 @@ use troupe_model::{Duration, Stored};
 
 use super::lease::Lease;
 use super::purse::{Credential, Held};
-use super::{Keeper, Setbacks};
+use super::{Renewer, Setbacks};
 use crate::endpoint::escape;
 use crate::folders::Content;
 use crate::progress::Step;
@@ -27,7 +27,7 @@ struct Issued {
     path: Option<String>,
 }
 
-impl Keeper {
+impl Renewer {
     pub(super) async fn keep_token(&self, credential: Credential) -> Infallible {
         let mut setbacks = Setbacks::default();
         loop {

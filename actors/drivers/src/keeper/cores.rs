@@ -11,8 +11,12 @@ impl Keeper {
     /// Call it when a run has begun. While no cores are reserved it does nothing.
     pub(super) fn share_out_cores(&self, changed: &Run) {
         if changed.cores.is_empty() {
-            let shared = self.shared_cores.borrow();
-            return shared.iter().filter(|_| changed.process().is_some()).for_each(|cores| self.pin(changed, cores));
+            if let Some(shared) = &*self.shared_cores.borrow()
+                && changed.process().is_some()
+            {
+                self.pin(changed, shared);
+            }
+            return;
         }
         let runs = self.runs.borrow();
         let live = || runs.values().filter(|run| run.process().is_some());
