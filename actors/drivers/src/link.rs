@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::sync::Mutex;
@@ -35,9 +35,13 @@ impl KeeperLink {
 
     /// Returns the reply, and the connection on which a visit goes on.
     pub(crate) async fn ask(&self, request: &Request) -> Result<(Reply, UnixStream), DriverError> {
+        // The keeper would hang up halfway, which would look like a reason to ask again.
+        let too_large = |why| DriverError::Refused(format!("the task's command and environment are too large: {why}"));
+        let frame = frames::encode(request).map_err(too_large)?;
         let exchange = async {
             let mut stream = self.connect().await?;
-            frames::send(&mut stream, request).await?;
+            stream.write_all(&frame).await?;
+
             io::Result::Ok((frames::receive(&mut stream).await?, stream))
         };
         match exchange.await {
@@ -92,5 +96,20 @@ impl KeeperLink {
         pipe::Receiver::from_owned_fd(stderr.into())?.read_to_string(&mut complaint).await?;
         child.wait()?;
         if complaint.is_empty() { Ok(()) } else { Err(io::Error::other(complaint.trim_end())) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use troupe_wire::keeper::Launch;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_launch_that_no_keeper_would_read_is_refused_for_good() {
+        let home = tempfile::tempdir().unwrap();
+        let launch = Launch { env: [("LARGE".into(), "x".repeat(17 << 20))].into(), ..Launch::default() };
+        let answer = KeeperLink::new(home.path().join("keeper")).ask(&Request::Start(launch)).await;
+        assert!(matches!(answer, Err(DriverError::Refused(why)) if why.contains("too large")));
     }
 }
