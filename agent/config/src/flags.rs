@@ -39,7 +39,7 @@ macro_rules! flags {
                 let mut add = |flag, setting: &'static str, value: Option<ValueKind>| {
                     given.extend(value.map(|value| (flag, setting.split('.').collect(), value)));
                 };
-                $(add(stringify!($value), $value_setting, self.$value.clone().map(Into::into));)*
+                $(add(stringify!($value), $value_setting, self.$value.clone().filter(|text| !text.is_empty()).map(Into::into));)*
                 $(add(stringify!($switch), $switch_setting, self.$switch.map(Into::into));)*
                 $(add(stringify!($list), $list_setting, (!self.$list.is_empty()).then(|| self.$list.clone().into()));)*
                 for (key, value) in &self.meta {

@@ -19,7 +19,8 @@ const APPENDED: &[&str] = &["client.servers", "server.retry_join", "server.start
 const STAYS_ON: &[&str] = &["server.enabled", "client.enabled", "acl.enabled", "vault.enabled", "tls.http", "tls.rpc"];
 /// A later block with the same label replaces the earlier one whole.
 const REPLACED_BY_LABEL: &[&str] = &["client.host_volume", "client.host_network"];
-/// Tables of the user's own keys, in which empty text is a value like any other. Elsewhere it means "not set".
+/// Tables of the user's own keys, in which empty text is a value like any other. Elsewhere it means "not set",
+/// and never reaches the tree.
 const FREE_FORM: &[&str] = &["client.meta", "client.options", "client.chroot_env"];
 
 const DEV: &str = r#"

@@ -139,8 +139,9 @@ impl<'a> Section<'a> {
                 }
                 continue;
             };
+            let setting = join(&self.path, &key);
             match entry.verdict {
-                _ if !self.take(&key).is_some_and(|value| asks_for_something(&value)) => {}
+                _ if !self.take(&key).is_some_and(|value| unsupported::is_asked_for(&setting, &value)) => {}
                 Verdict::Refused => self.refuse(&key, entry.reason),
                 Verdict::Notice => idle.entry(entry.reason).or_default().push(key),
             }
@@ -161,15 +162,6 @@ impl<'a> Section<'a> {
         let hint = near.map(|(_, name)| format!("; did you mean `{name}`?")).unwrap_or_default();
         self.take(key);
         self.error(key, format!("there is no such setting{hint}"));
-    }
-}
-
-/// Switching off what Troupe lacks is carried out already.
-fn asks_for_something(value: &Value) -> bool {
-    match &value.kind {
-        ValueKind::Array(values) => !values.is_empty(),
-        ValueKind::Table(entries) => entries.values().any(asks_for_something),
-        _ => value.clone().into_bool().unwrap_or(true),
     }
 }
 

@@ -105,6 +105,32 @@ fn what_we_lack_is_refused_or_noted_and_validates_with_a_warning() {
 }
 
 #[test]
+fn a_setting_that_does_nothing_is_named_even_if_it_is_off() {
+    assert!(refusal("client { drain_on_shutdown {} }").contains("does not drain a node"));
+    for (file, setting) in [
+        ("server { enable_event_broker = false }", "server.enable_event_broker"),
+        ("server { job_max_source_size = 0 }", "server.job_max_source_size"),
+        ("tls { verify_https_client = true }", "tls.verify_https_client"),
+        (r#"client { options { "fingerprint.denylist" = "bridge" } }"#, "fingerprint.denylist"),
+    ] {
+        let notices = load_with(AgentFlags::default(), &[file]).unwrap().notices;
+        assert!(matches!(&notices[..], [one] if one.contains(&format!("{setting}: has no effect"))), "{notices:?}");
+    }
+    let (client, data_dir, retry_join) = (Some(true), Some("/data".into()), vec!["a".into()]);
+    let notices = load(&AgentFlags { client, data_dir, retry_join, ..AgentFlags::default() }).unwrap().notices;
+    assert!(notices[0].starts_with("-retry-join: server.retry_join: has no effect"), "{notices:?}");
+}
+
+#[test]
+fn a_wait_of_zero_is_no_wait_and_an_empty_flag_is_no_flag() {
+    let flags = AgentFlags { node_pool: Some(String::new()), ..AgentFlags::default() };
+    assert_eq!(load_with(flags, &[]).unwrap().config.client.node_pool, "default");
+    let template =
+        config(&[r#"client { template { wait { min = "0s" }  wait_bounds { min = "0s" } } }"#]).client.template;
+    assert_eq!((template.wait, template.wait_bounds), (Some(Wait { min: Duration::ZERO, max: Duration::ZERO }), None));
+}
+
+#[test]
 fn a_reload_applies_what_it_can_and_names_the_rest() {
     let old = config(&[]);
     let new = config(&[r#"

@@ -1,9 +1,10 @@
 //! Nomad's settings that Troupe knows and does not carry out.
 //!
 //! To carry one out, read it in `settings` and take it out of here. A value of false, zero or nothing asks for no
-//! feature, and passes in silence.
+//! feature, and passes in silence, except in [`NEVER_SILENT`].
 
 use Verdict::{Notice, Refused};
+use config::{Value, ValueKind};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Verdict {
@@ -29,12 +30,12 @@ const TUNING: &str = "it tunes a part of Nomad that Troupe does not have";
 const ENTERPRISE: &str = "it belongs to Nomad Enterprise";
 const NO_PLUGINS: &str = "Troupe's only drivers are raw_exec, exec and docker, and it loads no plugins";
 const NO_DOCKER_TLS: &str = "Troupe reaches Docker through its socket or plain TCP only";
-const OWN_LOG: &str = "Troupe logs to its standard output, in one format";
+const OWN_LOG: &str = "Troupe logs to its standard output";
 const FIXED_FOLDERS: &str = "Troupe keeps everything under data_dir";
 
 #[rustfmt::skip]
 const TABLE: &[Entry] = &[
-    entry(Notice, "", "log_file log_rotate_bytes log_rotate_duration log_rotate_max_files log_include_location \
+    entry(Notice, "", "log_file log_rotate_bytes log_rotate_duration log_rotate_max_files \
         enable_syslog syslog_facility eventlog", OWN_LOG),
     entry(Notice, "", "plugin_dir", NO_PLUGINS),
     entry(Notice, "", "enable_debug rpc", TUNING),
@@ -108,6 +109,25 @@ const TABLE: &[Entry] = &[
     entry(Refused, "client.template", "disable_file_sandbox", "a template reads only its allocation's files"),
     entry(Notice, "client.template", "max_stale block_query_wait consul_retry vault_retry nomad_retry", TUNING),
 ];
+
+/// Here false, zero or an empty block asks for something too: an event stream switched off, say, or no limit.
+const NEVER_SILENT: &str = "acl.token_ttl acl.policy_ttl acl.role_ttl limits.https_handshake_timeout \
+    limits.rpc_handshake_timeout server.num_schedulers server.enable_event_broker server.event_buffer_size \
+    server.search server.job_max_source_size server.job_max_count client.drain_on_shutdown client.no_host_uuid \
+    client.nomad_service_discovery";
+
+/// Switching off what Troupe lacks is carried out already.
+pub(crate) fn is_asked_for(setting: &str, value: &Value) -> bool {
+    NEVER_SILENT.split(' ').any(|name| name == setting) || !is_off(value)
+}
+
+fn is_off(value: &Value) -> bool {
+    match &value.kind {
+        ValueKind::Array(values) => values.is_empty(),
+        ValueKind::Table(entries) => entries.values().all(is_off),
+        _ => value.clone().into_bool().is_ok_and(|is_on| !is_on),
+    }
+}
 
 impl Entry {
     pub fn keys(&self) -> impl Iterator<Item = &str> {

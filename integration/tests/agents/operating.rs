@@ -1,4 +1,4 @@
-//! Namespaces, backups and recovery.
+//! Namespaces, backups, recovery and the log.
 
 use crate::harness::*;
 
@@ -63,4 +63,15 @@ fn peers_json_lets_the_last_server_lead_alone() {
 
     assert!(survivor.get("/v1/var/kept")["Items"]["a"] == "b" && !file.exists());
     assert_eq!(survivor.get("/v1/operator/autopilot/health")["Voters"], json!([id]));
+}
+
+#[test]
+fn the_log_gives_locations_and_names_what_a_reload_cannot_carry_out() {
+    let mut agent = Agent::new("agent", Role::Server);
+    agent.configure("log", "log_include_location = true");
+    agent.start();
+    agent.configure("later", "enable_syslog = true");
+    signal(agent.pid(), Signal::SIGHUP);
+    let notice = || agent.log().lines().find(|line| line.contains("enable_syslog: has no effect")).map(str::to_owned);
+    assert!(until("the setting is named", notice).contains("reload.rs:"));
 }

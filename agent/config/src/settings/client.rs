@@ -267,7 +267,7 @@ impl TemplateConfig {
             function_denylist: denied
                 .unwrap_or_else(|| ["plugin", "executeTemplate", "writeToFile"].map(Into::into).into()),
             wait: block.block("wait", Wait::read),
-            wait_bounds: block.block("wait_bounds", Wait::read),
+            wait_bounds: block.block("wait_bounds", Wait::read).filter(|bounds| !bounds.max.is_zero()),
             use_client_consul_token: block.or("use_client_consul_token", false),
         }
     }
@@ -275,12 +275,13 @@ impl TemplateConfig {
 
 impl Wait {
     fn read(block: &mut Section) -> Option<Self> {
+        let is_given = block.has("min") || block.has("max");
         let min = block.or("min", Duration::ZERO);
         let max = block.or("max", min * 4);
         if min > max {
             block.error("min", "is above max");
         }
-        (!max.is_zero()).then_some(Self { min, max })
+        is_given.then_some(Self { min, max })
     }
 }
 
@@ -296,7 +297,7 @@ impl Options {
             allow: list(&format!("{kind}.allowlist")).unwrap_or_default(),
             deny: list(&format!("{kind}.denylist")).unwrap_or_default(),
         };
-        Self {
+        let options = Self {
             drivers: filter("driver"),
             fingerprints: filter("fingerprint"),
             env_denylist: list("env.denylist"),
@@ -304,6 +305,15 @@ impl Options {
             user_checked_drivers: list("user.checked_drivers"),
             raw_exec_enabled: block.or("driver.raw_exec.enable", false),
             docker: super::docker::from_options(block),
+        };
+        for name in ["bridge", "cni"].into_iter().filter(|name| !options.fingerprints.allows(name)) {
+            let list =
+                if options.fingerprints.allow.is_empty() { "fingerprint.denylist" } else { "fingerprint.allowlist" };
+            block.notice(
+                list,
+                format!("has no effect on {name}: a node offers each network that it has the plugins for"),
+            );
         }
+        options
     }
 }

@@ -28,13 +28,12 @@ pub struct CniConfig {
 
 impl CniConfig {
     pub(super) fn read(client: &mut Section) -> Self {
-        let mut text = |key| client.get::<String>(key).filter(|text| !text.is_empty());
         let config = Self {
-            path: text("cni_path").unwrap_or("/opt/cni/bin:/usr/lib/cni:/usr/libexec/cni".into()),
-            config_dir: text("cni_config_dir").unwrap_or("/opt/cni/config".into()).into(),
-            bridge_name: text("bridge_network_name").unwrap_or("nomad".into()),
-            subnet: text("bridge_network_subnet").unwrap_or("172.26.64.0/20".into()),
-            subnet_ipv6: text("bridge_network_subnet_ipv6"),
+            path: client.or("cni_path", "/opt/cni/bin:/usr/lib/cni:/usr/libexec/cni".into()),
+            config_dir: client.or("cni_config_dir", "/opt/cni/config".into()),
+            bridge_name: client.or("bridge_network_name", "nomad".into()),
+            subnet: client.or("bridge_network_subnet", "172.26.64.0/20".into()),
+            subnet_ipv6: client.get("bridge_network_subnet_ipv6"),
             hairpin: client.or("bridge_network_hairpin_mode", false),
             bind_wildcard: client.or("bind_wildcard_default_host_network", true),
         };

@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use troupe_model::Duration;
-
-use crate::section::Section;
 use troupe_transport::sockaddr;
+
+use super::neighbour::{own_certificate, refuse_other_clusters, with_web_port};
+use crate::section::Section;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -21,7 +22,7 @@ pub struct ConsulConfig {
     pub ca_file: Option<PathBuf>,
     /// The agent's certificate and its key.
     #[serde(skip)]
-    pub identity: Option<(PathBuf, PathBuf)>,
+    pub own_certificate: Option<(PathBuf, PathBuf)>,
     #[serde(skip)]
     pub token: Option<String>,
     #[serde(skip)]
@@ -63,16 +64,11 @@ fn variable(name: &str) -> Option<String> {
 impl ConsulConfig {
     /// As for Consul's own tools, the environment gives what the block does not.
     pub(super) fn read(block: &mut Section) -> Self {
-        let mut text = |key, name| block.get::<String>(key).filter(|it| !it.is_empty()).or_else(|| variable(name));
+        let mut text = |key, name| block.get::<String>(key).or_else(|| variable(name));
         let (address, token) = (text("address", "CONSUL_HTTP_ADDR"), text("token", "CONSUL_HTTP_TOKEN"));
         let (auth, ca_file) = (text("auth", "CONSUL_HTTP_AUTH"), text("ca_file", "CONSUL_CACERT"));
         let (cert_file, key_file) = (text("cert_file", "CONSUL_CLIENT_CERT"), text("key_file", "CONSUL_CLIENT_KEY"));
-        if cert_file.is_some() != key_file.is_some() {
-            block.refuse("cert_file", "goes together with key_file");
-        }
-        if block.get::<String>("name").is_some_and(|name| name != "default") {
-            block.refuse("name", "Troupe talks to one Consul cluster, named \"default\"");
-        }
+        refuse_other_clusters(block, "Consul");
         let address = address.unwrap_or_else(|| "127.0.0.1:8500".to_owned());
         let mut switch = |key, name, usual| {
             block.or(key, variable(name).map_or(usual, |it| ["1", "t", "true"].contains(&&*it.to_lowercase())))
@@ -83,7 +79,7 @@ impl ConsulConfig {
             address: ConsulAddress::read(block, &address, ssl),
             ssl,
             ca_file: ca_file.map(PathBuf::from),
-            identity: cert_file.map(PathBuf::from).zip(key_file.map(PathBuf::from)),
+            own_certificate: own_certificate(block, cert_file, key_file),
             token: token.map(|token| token.trim().to_owned()),
             auth,
             timeout: block.nonzero("timeout", Duration::seconds(5)),
@@ -109,8 +105,7 @@ impl ConsulAddress {
         if !["http", "https"].contains(&scheme) || host.contains(['/', ' ']) {
             block.error("address", "must be host:port, alone or after http:// or https://, or unix:// and a path");
         }
-        let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-        Self::Tcp(if has_port { host.to_owned() } else { format!("{host}:{}", if ssl { 443 } else { 80 }) })
+        Self::Tcp(with_web_port(host, ssl))
     }
 }
 

@@ -29,11 +29,11 @@ pub(super) fn from_options(options: &mut Section) -> Plugin {
 }
 
 pub(super) fn read(config: &mut Section, older: Plugin) -> Plugin {
-    let (auth_config, auth_helper) = config.block("auth", |auth| (text(auth, "config"), text(auth, "helper")));
+    let (auth_config, auth_helper) = config.block("auth", |auth| (auth.get("config"), auth.get("helper")));
     let (allow_volumes, selinux_label) =
-        config.block("volumes", |volumes| (volumes.or("enabled", older.allow_volumes), text(volumes, "selinuxlabel")));
+        config.block("volumes", |volumes| (volumes.or("enabled", older.allow_volumes), volumes.get("selinuxlabel")));
     let (log_driver, log_options) =
-        config.block("logging", |logging| (text(logging, "type"), logging.or_default("config")));
+        config.block("logging", |logging| (logging.get("type"), logging.or_default("config")));
     let (removes_containers, image_delay, strays) = config.block("gc", |gc| {
         let delay = gc.or("image_delay", older.image_delay.unwrap_or(IMAGE_DELAY));
         let image_delay = gc.or("image", older.image_delay.is_some()).then_some(delay);
@@ -41,7 +41,7 @@ pub(super) fn read(config: &mut Section, older: Plugin) -> Plugin {
     });
     Plugin {
         endpoint: endpoint(config, "endpoint").or(older.endpoint),
-        auth_config: auth_config.map(Into::into).or(older.auth_config),
+        auth_config: auth_config.or(older.auth_config),
         auth_helper: auth_helper.or(older.auth_helper),
         allow_privileged: config.or("allow_privileged", older.allow_privileged),
         allow_caps: config.get("allow_caps").or(older.allow_caps),
@@ -74,12 +74,8 @@ fn strays(block: &mut Section) -> Option<Strays> {
     block.or("enabled", true).then_some(strays)
 }
 
-fn text(block: &mut Section, key: &str) -> Option<String> {
-    block.get(key).filter(|text: &String| !text.is_empty())
-}
-
 fn endpoint(block: &mut Section, key: &str) -> Option<String> {
-    let endpoint = text(block, key)?;
+    let endpoint = block.get::<String>(key).filter(|text| !text.is_empty())?;
     if !["unix://", "tcp://", "http://"].iter().any(|scheme| endpoint.starts_with(scheme)) {
         block.refuse(key, "must begin with unix:// or tcp://");
     }

@@ -5,6 +5,7 @@ mod client;
 mod cni;
 mod consul;
 mod docker;
+mod neighbour;
 mod network;
 mod plugins;
 mod server;
@@ -59,6 +60,7 @@ pub struct Config {
     pub dev: bool,
     pub log_level: LogLevel,
     pub log_json: bool,
+    pub log_include_location: bool,
     #[serde(rename = "LeaveOnInt")]
     pub leave_on_interrupt: bool,
     #[serde(rename = "LeaveOnTerm")]
@@ -123,6 +125,7 @@ impl Config {
             dev,
             log_level: root.or("log_level", LogLevel::Info),
             log_json: root.or("log_json", false),
+            log_include_location: root.or("log_include_location", false),
             leave_on_interrupt: root.or("leave_on_interrupt", false),
             leave_on_terminate: root.or("leave_on_terminate", false),
             network: Network::read(root, server.enabled, &tls, &acl),

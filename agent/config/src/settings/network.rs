@@ -4,10 +4,10 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use serde::Serialize;
 use serde::ser::SerializeStruct;
+use troupe_transport::sockaddr::{self, TemplateError};
 
 use super::{Acl, Tls};
 use crate::section::Section;
-use troupe_transport::sockaddr::{self, TemplateError};
 
 const HTTP_PORT: u16 = 4646;
 pub(super) const RPC_PORT: u16 = 4647;

@@ -64,10 +64,14 @@ pub struct GcConfig {
 
 impl ServerConfig {
     pub(super) fn read(server: &mut Section) -> Self {
+        let (enabled, join) = (server.or("enabled", false), Join::read(server));
+        if !enabled && !join.addresses.is_empty() {
+            server.notice("retry_join", "has no effect: this agent is no server, and a client goes by client.servers");
+        }
         Self {
-            enabled: server.or("enabled", false),
+            enabled,
             bootstrap_expect: server.or("bootstrap_expect", 0),
-            join: Join::read(server),
+            join,
             heartbeat_grace: server.nonzero("heartbeat_grace", Duration::seconds(10)),
             min_heartbeat_ttl: server.nonzero("min_heartbeat_ttl", Duration::seconds(10)),
             failover_heartbeat_ttl: server.nonzero("failover_heartbeat_ttl", Duration::minutes(5)),

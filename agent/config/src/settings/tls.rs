@@ -51,6 +51,9 @@ impl Tls {
             block.notice("verify_server_hostname", "has no effect: Troupe always checks the role in a certificate");
         }
         let verify_https_client = block.or("verify_https_client", false);
+        if verify_https_client && !http {
+            block.notice("verify_https_client", "has no effect while tls.http is off");
+        }
         Self { http, rpc, verify_https_client, min_version: block.or_default("tls_min_version"), files }
     }
 

@@ -40,7 +40,7 @@ impl UiConfig {
 }
 
 fn read_address(block: &mut Section) -> Option<String> {
-    let address = block.get::<String>("ui_url").filter(|address| !address.is_empty())?;
+    let address = block.get::<String>("ui_url")?;
     if !address.starts_with("http://") && !address.starts_with("https://") {
         block.error("ui_url", "must begin with http:// or https://");
     }

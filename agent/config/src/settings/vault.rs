@@ -7,6 +7,7 @@ use serde::Serialize;
 use troupe_model::Duration;
 use troupe_model::job::Identity;
 
+use super::neighbour::{own_certificate, refuse_other_clusters, with_web_port};
 use crate::section::Section;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -41,13 +42,8 @@ pub struct VaultConfig {
 
 impl VaultConfig {
     pub(super) fn read(block: &mut Section) -> Self {
-        if block.get::<String>("name").is_some_and(|name| name != "default") {
-            block.refuse("name", "Troupe talks to one Vault cluster, named \"default\"");
-        }
-        let (cert_file, key_file) = (block.get::<PathBuf>("cert_file"), block.get("key_file"));
-        if cert_file.is_some() != key_file.is_some() {
-            block.refuse("cert_file", "goes together with key_file");
-        }
+        refuse_other_clusters(block, "Vault");
+        let (cert_file, key_file) = (block.get("cert_file"), block.get("key_file"));
         let enabled = block.or("enabled", false);
         let given: String = block.or("address", "https://vault.service.consul:8200".into());
         let (scheme, host) = given.trim_end_matches('/').split_once("://").unwrap_or_default();
@@ -55,7 +51,6 @@ impl VaultConfig {
             block.refuse("address", "must be http:// or https://, and then a host with or without a port");
         }
         let tls = scheme == "https";
-        let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
         let (default_identity, extra_claims) = block.block("default_identity", |block| {
             let identity = Identity {
                 name: Identity::FOR_VAULT.to_owned(),
@@ -69,14 +64,14 @@ impl VaultConfig {
         });
         Self {
             enabled,
-            address: if has_port { host.to_owned() } else { format!("{host}:{}", if tls { 443 } else { 80 }) },
+            address: with_web_port(host, tls),
             tls,
             namespace: block.or_default("namespace"),
             role: block.or_default("create_from_role"),
             auth_path: block.or("jwt_auth_backend_path", "jwt-nomad".into()),
             ca_file: block.get("ca_file"),
             ca_path: block.get("ca_path"),
-            own_certificate: cert_file.zip(key_file),
+            own_certificate: own_certificate(block, cert_file, key_file),
             tls_server_name: block.get("tls_server_name"),
             tls_skip_verify: block.or("tls_skip_verify", false),
             default_identity,

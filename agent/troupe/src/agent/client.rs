@@ -65,29 +65,24 @@ pub fn assemble(
         seams.drivers.push(Arc::new(Docker::new(config.plugins.docker.clone(), folder.path())));
     }
     let settings = watch::Sender::new(settings(config));
-    let seams = Seams { consul, vault: super::vault::access(config)?, ..seams };
+    let seams = Seams { consul, vault: super::neighbours::vault(config)?, ..seams };
     Ok((Client::open(settings.subscribe(), seams, &mut rand::rng()).map_err(unusable)?, Reconfigure(settings)))
 }
 
 fn drivers(Config { client, plugins, .. }: &Config) -> (Option<RawExec>, Option<Exec>) {
     let pairs = |ranges: &Ranges| ranges.0.iter().map(|range| (*range.start(), *range.end())).collect();
+    let denied = |users, groups| DeniedIds { users: pairs(users), groups: pairs(groups) };
     let raw_exec = RawExec {
         enabled: plugins.raw_exec.enabled,
         denied_envvars: plugins.raw_exec.denied_envvars.clone(),
-        denied: DeniedIds {
-            users: pairs(&plugins.raw_exec.denied_host_uids),
-            groups: pairs(&plugins.raw_exec.denied_host_gids),
-        },
+        denied: denied(&plugins.raw_exec.denied_host_uids, &plugins.raw_exec.denied_host_gids),
     };
     let exec = Exec {
         chroot_env: client.chroot_env.iter().map(|(host, inside)| (host.into(), inside.into())).collect(),
         allow_caps: plugins.exec.allow_caps.clone(),
         share_pids: plugins.exec.default_pid_mode == NamespaceMode::Host,
         share_ipc: plugins.exec.default_ipc_mode == NamespaceMode::Host,
-        denied: DeniedIds {
-            users: pairs(&plugins.exec.denied_host_uids),
-            groups: pairs(&plugins.exec.denied_host_gids),
-        },
+        denied: denied(&plugins.exec.denied_host_uids, &plugins.exec.denied_host_gids),
     };
     let allowed = &client.options.drivers;
     (allowed.allows("raw_exec").then_some(raw_exec), allowed.allows("exec").then_some(exec))

@@ -36,7 +36,8 @@ struct Outputs {
 
 impl Logging {
     pub fn start(config: &Config) -> Self {
-        let standard = LogFormat { level: config.log_level, is_json: config.log_json, has_location: false };
+        let standard =
+            LogFormat { level: config.log_level, is_json: config.log_json, has_location: config.log_include_location };
         let outputs = Outputs { standard, monitors: BTreeMap::new() };
         let (layers, handle) = reload::Layer::new(outputs.layers());
         Registry::default().with(layers).init();

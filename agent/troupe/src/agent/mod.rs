@@ -2,15 +2,15 @@
 
 mod certificates;
 mod client;
-mod consul;
 mod logging;
+mod neighbours;
 mod peers_file;
+mod presence;
 mod reload;
 mod root;
 mod server;
 pub mod signals;
 mod systemd;
-mod vault;
 
 use std::fs::Permissions;
 use std::net::SocketAddr;
@@ -97,7 +97,7 @@ impl Agent {
             .enabled
             .then(|| server::assemble(&config, folder, network.clone(), tls_if(config.tls.rpc), open(Door::Agent)))
             .transpose()?;
-        let consul = consul::access(&config)?;
+        let consul = neighbours::consul(&config)?;
         let client = config
             .client
             .enabled

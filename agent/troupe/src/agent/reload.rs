@@ -46,10 +46,11 @@ impl Handler<Reload> for ConfigActor {
 
 impl ConfigActor {
     fn apply(&self, loaded: Result<Loaded, ConfigError>) {
-        let new = match loaded {
-            Ok(loaded) => loaded.config,
+        let Loaded { config: new, notices } = match loaded {
+            Ok(loaded) => loaded,
             Err(error) => return tracing::error!("the config was not reloaded, and the old one stays:\n{error}"),
         };
+        notices.iter().for_each(|notice| tracing::warn!("{notice}"));
         let old = self.agent.config.borrow().clone();
         for setting in Config::needs_restart(&old, &new) {
             tracing::warn!("{setting} has changed, and takes effect only when the agent is restarted");

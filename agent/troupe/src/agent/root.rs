@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use troupe_supervision::{Child, ContextExt, Scope, Spec};
 
 use super::reload::ConfigActor;
-use super::{Agent, certificates, consul, signals, systemd};
+use super::{Agent, certificates, presence, signals, systemd};
 
 pub struct Root {
     agent: Arc<Agent>,
@@ -40,7 +40,7 @@ impl Actor for Root {
         let client = agent.api.client.as_ref().map(|client| client.start(scope));
         self.presence = agent.consul.clone().map(|access| {
             let agent = agent.clone();
-            scope.run(Spec::new("presence").contained(), move |_| consul::keep(agent.clone(), access.clone()))
+            scope.run(Spec::new("presence").contained(), move |_| presence::keep(agent.clone(), access.clone()))
         });
 
         // Until the server has read its disk, the API would show a cluster that has lost everything.
@@ -85,7 +85,7 @@ impl Handler<Shutdown> for Root {
         let farewells = async move {
             if let Some((ended, access)) = presence {
                 ended.await;
-                consul::withdraw(access, &config).await;
+                presence::withdraw(access, &config).await;
             }
             // Any other agent leaves its tasks running, for its successor to take back.
             if let Some(client) = api.client.as_ref().filter(|_| config.dev) {

@@ -3,17 +3,13 @@
 use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
-use troupe_client::Endpoint;
 use troupe_client::consul::{AgentCheck, AgentService, Consul, Presence};
-use troupe_config::{Config, ConsulAddress, ConsulConfig, ConsulRole};
-use troupe_transport::tls::{Trust, client_config};
+use troupe_config::{Config, ConsulRole};
 
 use super::Agent;
 
@@ -22,39 +18,6 @@ const EVERY_WHILE_ALONE: Duration = Duration::from_secs(1);
 
 /// How long an agent that stops waits for Consul.
 const FAREWELL_PATIENCE: Duration = Duration::from_secs(2);
-
-/// `None` if the agent must not call Consul.
-pub fn access(config: &Config) -> anyhow::Result<Option<Consul>> {
-    if !config.client.options.fingerprints.allows("consul") {
-        return Ok(None);
-    }
-    let consul = &config.consul;
-    let endpoint = match &consul.address {
-        ConsulAddress::Unix(path) => Endpoint::Unix(path.clone()),
-        ConsulAddress::Tcp(address) if consul.ssl => secured(address, consul).context("cannot set up TLS to Consul")?,
-        ConsulAddress::Tcp(address) => Endpoint::Plain(address.clone()),
-    };
-    Ok(Some(Consul {
-        endpoint,
-        token: consul.token.clone(),
-        lends_token: config.client.template.use_client_consul_token,
-        auth: consul.auth.clone(),
-        timeout: consul.timeout.to_std(),
-    }))
-}
-
-fn secured(address: &str, consul: &ConsulConfig) -> anyhow::Result<Endpoint> {
-    let read = |path: &PathBuf| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-    let authorities = consul.ca_file.as_ref().map(read).transpose()?;
-    let own = consul.identity.as_ref().map(|(chain, key)| anyhow::Ok((read(chain)?, read(key)?))).transpose()?;
-    let trust = if consul.verify_ssl {
-        authorities.as_deref().map_or(Trust::Machine, Trust::Authorities)
-    } else {
-        Trust::Anyone
-    };
-    let config = client_config(trust, own.as_ref().map(|(chain, key)| (&chain[..], &key[..])))?;
-    Ok(Endpoint::Tls { address: address.to_owned(), name: None, config: Arc::new(config) })
-}
 
 fn presence(consul: Consul, config: &Config) -> Presence {
     Presence::new(consul, format!("{}@{}", config.name, config.network.advertise.http), config.region.clone())
