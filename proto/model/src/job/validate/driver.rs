@@ -11,8 +11,13 @@ enum Shape {
     Namespace,
 }
 
-const RAW_EXEC: &[(&str, Shape)] =
-    &[("command", Shape::Text), ("args", Shape::Texts), ("work_dir", Shape::Text), ("oom_score_adj", Shape::Number)];
+const RAW_EXEC: &[(&str, Shape)] = &[
+    ("command", Shape::Text),
+    ("args", Shape::Texts),
+    ("work_dir", Shape::Text),
+    ("oom_score_adj", Shape::Number),
+    ("denied_envvars", Shape::Texts),
+];
 
 const EXEC: &[(&str, Shape)] = &[
     ("command", Shape::Text),

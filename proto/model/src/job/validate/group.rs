@@ -123,7 +123,8 @@ fn check_reschedule(kind: JobKind, policy: &ReschedulePolicy, found: &mut Findin
 
 fn check_update(kind: JobKind, update: &UpdateStrategy, found: &mut Findings) {
     if update.max_parallel == 0 {
-        return;
+        let idle = [("canary", update.canary > 0), ("auto_revert", update.auto_revert)];
+        return found.have_no_effect(&idle, "with max_parallel = 0, which turns deployments off");
     }
     let UpdateStrategy { healthy_deadline, progress_deadline, .. } = *update;
     check_health_times(update.min_healthy_time, healthy_deadline, found);

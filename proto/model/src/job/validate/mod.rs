@@ -6,6 +6,8 @@ mod identity;
 mod placement;
 mod service;
 mod task;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::fmt::{Display, Write};
@@ -63,6 +65,13 @@ impl Findings {
     fn warn(&mut self, message: impl Display) {
         if self.report.warnings.len() < MAX_FINDINGS {
             self.report.warnings.push(format!("{}{message}", self.place));
+        }
+    }
+
+    /// Warns of those that are set. Each setting comes with whether it is.
+    fn have_no_effect(&mut self, settings: &[(&str, bool)], when: impl Display) {
+        for (name, _) in settings.iter().filter(|(_, is_set)| *is_set) {
+            self.warn(format_args!("{name} has no effect {when}"));
         }
     }
 

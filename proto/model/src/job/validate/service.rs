@@ -1,5 +1,5 @@
 use super::Findings;
-use crate::job::{AddressMode, Check, CheckKind, NetworkMode, OnUpdate, Provider, Service, Task, TaskGroup};
+use crate::job::{AddressMode, Check, CheckKind, NetworkMode, OnUpdate, Protocol, Provider, Service, Task, TaskGroup};
 use crate::{Duration, closest};
 
 /// Checks the services of a task, or with none those of the group.
@@ -127,6 +127,19 @@ fn check_check(group: &TaskGroup, service: &Service, check: &Check, found: &mut 
         let is_word = check.method.contains("${") || check.method.bytes().all(|letter| letter.is_ascii_alphabetic());
         found.require(is_word, format_args!("{:?} is not an HTTP method", check.method));
     }
+    let (not_http, not_grpc, not_script) =
+        (check.kind != CheckKind::Http, check.kind != CheckKind::Grpc, check.kind != CheckKind::Script);
+    let of_other_kinds = [
+        ("path", not_http && !check.path.is_empty()),
+        ("method", not_http && !check.method.is_empty()),
+        ("header", not_http && !check.header.is_empty()),
+        ("body", not_http && !check.body.is_empty()),
+        ("protocol", not_http && check.protocol == Protocol::Https),
+        ("grpc_service", not_grpc && !check.grpc_service.is_empty()),
+        ("grpc_use_tls", not_grpc && check.grpc_use_tls),
+        ("command", not_script && !check.command.is_empty()),
+    ];
+    found.have_no_effect(&of_other_kinds, format_args!("on a check of type {}", check.kind));
     if let Some(restart) = check.check_restart.as_ref().filter(|restart| restart.limit > 0) {
         found.not_negative("check_restart: grace", restart.grace);
         let agrees = match check.on_update {

@@ -1,5 +1,5 @@
 use super::{Findings, driver, identity, placement, service};
-use crate::job::{ChangeMode, Job, Operator, Resources, RestartMode, RestartPolicy, Task, TaskGroup, Template};
+use crate::job::{ChangeMode, Hook, Job, Operator, Resources, RestartMode, RestartPolicy, Task, TaskGroup, Template};
 use crate::{Duration, closest};
 
 pub(super) fn check(job: &Job, group: &TaskGroup, task: &Task, found: &mut Findings) {
@@ -24,6 +24,8 @@ pub(super) fn check(job: &Job, group: &TaskGroup, task: &Task, found: &mut Findi
         let timeout = task.kill_timeout;
         found.require(timeout <= deadline, format_args!("kill_timeout {timeout} is over progress_deadline {deadline}"));
     }
+    let is_late_sidecar = task.lifecycle.as_ref().is_some_and(|it| it.sidecar && it.hook == Hook::Poststop);
+    found.have_no_effect(&[("sidecar", is_late_sidecar)], "on a poststop task");
     check_logs(group, task, found);
     service::check_all(group, Some(task), found);
     check_files(group, task, found);
@@ -132,6 +134,11 @@ fn check_template(template: &Template, found: &mut Findings) {
         }
         ChangeMode::Restart | ChangeMode::Noop => {}
     }
+    let of_other_modes = [
+        ("change_signal", template.change_mode != ChangeMode::Signal && !template.change_signal.is_empty()),
+        ("change_script", template.change_mode != ChangeMode::Script && template.change_script.is_some()),
+    ];
+    found.have_no_effect(&of_other_modes, format_args!("with change_mode = \"{}\"", template.change_mode));
     if let Some(wait) = &template.wait {
         let min = wait.min.unwrap_or_default();
         found.not_negative("wait: min", min);
