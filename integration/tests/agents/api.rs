@@ -60,3 +60,38 @@ fn statuses_show_jobs_whole_and_an_operator_can_unlist_a_service() {
     assert_eq!(agent.call("DELETE", "/v1/service/web/nothing", Value::Null).0, 404);
     assert_eq!(agent.get("/v1/openapi.json")["paths"]["/v1/jobs"]["get"]["summary"], "List jobs");
 }
+
+#[test]
+fn filters_and_bounds_hold_on_every_route_that_takes_them() {
+    let agent = Agent::ready();
+    let service = |tag| format!("service {{\n name = \"web\"\n provider = \"nomad\"\n tags = [\"{tag}\"]\n}}");
+    let tasks = ["a", "b"].map(|name| shell_task(name, IDLE, &service(name))).concat();
+    Job::run(
+        &agent,
+        "web",
+        "service",
+        &format!("scaling {{\n max = 1\n}}\n update {{\n max_parallel = 0\n}}\n{tasks}"),
+    );
+    until_equal(|| items(&agent.get("/v1/service/web")).len(), 2);
+    let found =
+        |path: &str, filter: &str| items(&agent.get(&format!("{path}&filter={}", filter.replace(' ', "%20")))).len();
+    assert_eq!(found("/v1/service/web?choose=2%7Ckey", "a in Tags"), 1);
+    assert_eq!(found("/v1/node/pool/default/jobs?stale", "TaskGroups is not empty"), 1);
+    assert_eq!(found("/v1/node/pool/default/nodes?stale", "HTTPAddr is not empty"), 1);
+
+    let order = json!({"Target": {"Group": "g"}, "Count": 2, "PolicyOverride": true});
+    assert_eq!(agent.call("PUT", "/v1/job/web/scale", order).0, 400);
+
+    agent.submit("job \"j\" {\n group \"g\" {\n count = 0\n task \"t\" {\n driver = \"docker\"\n config {\n image = \"redis\"\n}\n}\n}\n}");
+    assert_eq!(agent.put("/v1/search/fuzzy", json!({"Text": "red"}))["Matches"]["images"][0]["ID"], "redis");
+}
+
+#[test]
+fn a_token_cannot_be_made_global_later() {
+    let cluster = Cluster::guarded(1, 0);
+    let mut token = cluster.servers[0].put("/v1/acl/token", json!({"Type": "management"}));
+    token["Global"] = true.into();
+    let path = format!("/v1/acl/token/{}", token["AccessorID"].as_str().unwrap());
+    let (status, reply) = cluster.servers[0].call("PUT", &path, token);
+    assert!(status == 400 && reply.to_string().contains("Global"), "{reply}");
+}

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use troupe_model::filter::Filter;
+
 use troupe_model::{EvalId, EvalStatus, Evaluation};
 use troupe_state::acl::Capability::*;
 use troupe_state::scheduling::SchedulingCommand;
 use troupe_state::{Command, Subject};
 
+use super::matching;
 use crate::access::Needs;
 use crate::error::{ApiError, Reply};
 use crate::request::Request;
@@ -93,11 +94,4 @@ async fn remove(mut request: Request) -> Reply {
     let count = ids.len();
     let applied = request.write(Command::Scheduling(SchedulingCommand::DeleteEvals(ids))).await?;
     request.written(applied.index, &json!({"Count": count}))
-}
-
-fn matching<'a>(evals: Vec<&'a Arc<Evaluation>>, filter: &str) -> Result<Vec<&'a Arc<Evaluation>>, ApiError> {
-    match Filter::parse(filter)? {
-        Some(filter) => Ok(filter.select(evals, |eval| eval).collect::<Result<_, _>>()?),
-        None => Ok(evals),
-    }
 }

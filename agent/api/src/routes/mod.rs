@@ -26,6 +26,10 @@ mod system;
 mod ui;
 mod variables;
 
+use serde::Serialize;
+use troupe_model::filter::Filter;
+
+use crate::error::ApiError;
 use crate::router::Route;
 
 pub fn all() -> Vec<Route> {
@@ -58,4 +62,12 @@ pub fn all() -> Vec<Route> {
         variables::routes,
     ];
     nouns.into_iter().flat_map(|routes| routes()).collect()
+}
+
+/// The rows that pass a filter, for the routes that do something other than list them.
+fn matching<'a, R: Serialize>(rows: Vec<&'a R>, filter: &str) -> Result<Vec<&'a R>, ApiError> {
+    match Filter::parse(filter)? {
+        Some(filter) => Ok(filter.select(rows, |row| row).collect::<Result<_, _>>()?),
+        None => Ok(rows),
+    }
 }

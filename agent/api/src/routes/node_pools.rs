@@ -16,8 +16,8 @@ use crate::access::Needs;
 use crate::error::{ApiError, Reply};
 use crate::request::Request;
 use crate::router::{Route, delete, get, put};
-use crate::views::job::JobStub;
-use crate::views::node::NodeStub;
+use crate::views::job::{JobStub, JobView};
+use crate::views::node::{NodeStub, NodeView};
 
 const MAX_DESCRIPTION: usize = 256;
 
@@ -94,7 +94,7 @@ async fn nodes(request: Request) -> Reply {
     }
     let members = seen.nodes.iter().filter(|node| [ALL_NODE_POOLS, &node.info.pool].contains(&request.name.as_str()));
     let view = |node| NodeStub::new(node).with_resources(with_resources).with_os(with_os);
-    seen.list(members.map(|node| &**node), |node| node.id().to_string(), view)
+    seen.list_stubs(members.map(|node| &**node), |node| node.id().to_string(), view, NodeView::new)
 }
 
 async fn jobs(request: Request) -> Reply {
@@ -106,9 +106,10 @@ async fn jobs(request: Request) -> Reply {
     let heads =
         seen.jobs.iter().filter(|head| head.job.node_pool == request.name && request.covers(&head.job.namespace));
     let rows = heads.filter_map(|head| Some((head, seen.summaries.get(&head.job.key())?)));
-    seen.list(
+    seen.list_stubs(
         rows,
         |(head, _)| format!("{} {}", head.job.namespace, head.job.id),
         |(head, summary)| JobStub::new(head, summary, with_meta),
+        |(head, _)| JobView::new(&seen, &head.job),
     )
 }

@@ -175,8 +175,10 @@ impl Matches {
                 let scope: [&dyn ToString; 4] = [namespace, id, &group.name, &task.name];
                 self.offer("tasks", &task.name, &scope[..3]);
                 task.services.iter().for_each(|service| self.offer("services", &service.name, &scope));
-                if let Some(command) = task.config.get("command").and_then(|command| command.as_str()) {
-                    self.offer("commands", command, &scope);
+                for (kind, key) in [("commands", "command"), ("images", "image")] {
+                    if let Some(text) = task.config.get(key).and_then(|value| value.as_str()) {
+                        self.offer(kind, text, &scope);
+                    }
                 }
             }
         }

@@ -50,7 +50,8 @@ async fn read(request: Request) -> Reply {
         .ok_or_else(|| ApiError::bad_request("choose must be a number and a key, as in 2|some-key"))?;
     let seen = request.about::<ServiceEntry>(&subject).await?;
     // Each key ranks the instances its own way, so its choice moves only when one of the chosen goes.
-    let mut ranked: Vec<_> = seen.services.about(subject).collect();
+    let mut ranked =
+        super::matching(seen.services.about(subject).collect(), request.param("filter").unwrap_or_default())?;
     ranked.sort_by_cached_key(|entry| BuildHasherDefault::<DefaultHasher>::new().hash_one((key, &entry.id)));
     ranked.truncate(count);
     seen.reply(&ranked)

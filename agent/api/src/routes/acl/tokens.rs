@@ -223,6 +223,9 @@ async fn update(mut request: Request) -> Reply {
     if given.lifetime(old.issued).map_err(ApiError::bad_request)?.is_some_and(|it| Some(it) != old_lifetime) {
         return Err(ApiError::bad_request("a token's expiry cannot be changed"));
     }
+    if given.global && !old.is_global {
+        return Err(ApiError::bad_request("a token cannot be made Global once it exists"));
+    }
     let terms = Token { accessor, ..given.terms(&state).map_err(ApiError::bad_request)? };
     let (index, state) = (write(&request, AclCommand::ChangeToken(terms)).await?, request.server().store().snapshot());
     let token = state.tokens.get(&accessor).ok_or_else(|| ApiError::not_found("ACL token"))?;

@@ -40,12 +40,11 @@ struct Order {
     message: String,
     error: bool,
     meta: BTreeMap<String, troupe_model::Value>,
-    policy_override: bool,
     job_modify_index: Index,
 }
 
 async fn scale(mut request: Request) -> Reply {
-    let Order { count, mut target, message, error, meta, policy_override, job_modify_index } = request.body().await?;
+    let Order { count, mut target, message, error, meta, job_modify_index } = request.body().await?;
     let group = target.remove("Group").ok_or_else(|| ApiError::bad_request("the Target names no Group"))?;
     if target.get("Job").is_some_and(|id| !id.is_empty() && *id != request.name) {
         return Err(ApiError::bad_request("the Target names another job than the path does"));
@@ -60,7 +59,8 @@ async fn scale(mut request: Request) -> Reply {
         job: request.job_key(),
         group,
         check_index: Some(job_modify_index).filter(|index| *index > 0),
-        override_policy: policy_override,
+        // The API's `PolicyOverride` is about Sentinel, and lifts no `scaling` block's bounds.
+        override_policy: false,
         event: ScalingEvent { count, message, error, meta, ..ScalingEvent::default() },
     };
     carry_out(&request, JobCommand::Scale(Box::new(scale))).await
