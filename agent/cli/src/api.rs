@@ -28,6 +28,9 @@ pub struct Connection {
     /// The namespace to work in, or * for all
     #[arg(long, global = true, env = "NOMAD_NAMESPACE", hide_env_values = true)]
     pub namespace: Option<String>,
+    /// Whether the flag gave it, and not the variable.
+    #[arg(skip)]
+    pub is_namespace_typed: bool,
     /// The token to present
     #[arg(long, global = true, env = "NOMAD_TOKEN", hide_env_values = true)]
     pub token: Option<String>,
@@ -38,8 +41,9 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn token(&self) -> Option<&str> {
-        self.token.as_deref().filter(|token| !token.is_empty())
+    /// For the commands that ask no agent.
+    pub fn region_or_global(&self) -> &str {
+        self.region.as_deref().unwrap_or("global")
     }
 
     /// The headers that say who is asking. `NOMAD_HTTP_AUTH` is for a proxy in front of the agent.
@@ -47,7 +51,7 @@ impl Connection {
         let login = std::env::var("NOMAD_HTTP_AUTH").ok().filter(|login| !login.is_empty());
         let login = login.map(|login| if login.contains(':') { login } else { login + ":" });
         let basic = login.map(|login| ("authorization", format!("Basic {}", BASE64_STANDARD.encode(login))));
-        self.token().map(|token| ("x-nomad-token", token.to_owned())).into_iter().chain(basic)
+        self.token.clone().map(|token| ("x-nomad-token", token)).into_iter().chain(basic)
     }
 
     pub fn is_in_every_namespace(&self) -> bool {
@@ -95,8 +99,21 @@ pub fn escape(text: &str) -> impl Display {
     utf8_percent_encode(text, RESERVED)
 }
 
+/// A path in a namespace of its own, if one is given. An agent takes the first that a request names, so this outranks
+/// the connection's.
+pub fn in_namespace(path: impl Display, namespace: Option<&str>) -> String {
+    match namespace.filter(|name| !name.is_empty()) {
+        Some(name) => format!("{path}?namespace={}", escape(name)),
+        None => path.to_string(),
+    }
+}
+
 impl Api {
     pub fn new(mut connection: Connection) -> Self {
+        // A variable that is set to nothing counts as unset.
+        for setting in [&mut connection.region, &mut connection.namespace, &mut connection.token] {
+            setting.take_if(|text| text.is_empty());
+        }
         let scheme = if connection.tls.are_given() { "https" } else { "http" };
         let address = connection.address.trim_end_matches('/');
         let socket = Socket(address.strip_prefix("unix://").map(Into::into));

@@ -66,7 +66,7 @@ impl Completion {
             let (script, text) = (shell.script(), std::fs::read_to_string(&file)?);
             match (self.install, text.contains(&script)) {
                 (true, false) => write!(std::fs::File::options().append(true).open(&file)?, "\n{script}")?,
-                (false, true) => crate::fmt::replace(&file, &text.replace(&format!("\n{script}"), ""))?,
+                (false, true) => crate::files::replace(&file, &text.replace(&format!("\n{script}"), ""))?,
                 _ => continue,
             }
             println!("Changed {}", file.display());

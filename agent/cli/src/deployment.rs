@@ -118,7 +118,7 @@ impl List {
 #[derive(Default, clap::Args)]
 pub struct Status {
     /// Follow it until it has ended
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["json", "template"])]
     pub monitor: bool,
     /// With -monitor, the longest that one request waits for news
     #[arg(long, requires = "monitor")]

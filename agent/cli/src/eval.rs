@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::api::{Api, Paging};
 use crate::show::{self, Detail, Fields, Format, Table, section};
 use crate::ui::{self, Browser};
-use crate::{alloc, monitor};
+use crate::{alloc, job, monitor};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -47,8 +47,7 @@ impl Delete {
     fn run(self, api: &Api) -> Result<()> {
         if let Some(filter) = self.filter.as_ref().filter(|_| !self.yes) {
             let matching = api.at("/v1/evaluations/count?namespace=*").with("filter", filter).get()?.number("Count");
-            let question = format!("Are you sure you want to delete {matching} evals? [y/N]");
-            if !matches!(show::ask(&question)?.as_str(), "y" | "yes") {
+            if !show::confirm(format_args!("Are you sure you want to delete {matching} evals?"))? {
                 println!("Cancelling eval deletion");
                 return Ok(());
             }
@@ -112,7 +111,7 @@ impl List {
 #[derive(Default, clap::Args)]
 pub struct Status {
     /// Follow it until it has ended
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["json", "template"])]
     pub monitor: bool,
     #[command(flatten)]
     pub detail: Detail,
@@ -127,7 +126,7 @@ pub struct Status {
 impl Status {
     pub fn run(self, api: &Api) -> Result<()> {
         let (eval, detail) = (api.find("evaluation", "/v1/evaluations", &self.evaluation)?, self.detail);
-        self.browser.visit(api, ui::page_of_owner(&eval));
+        self.browser.visit(api, ui::job_page(&job::owner_of(&eval)));
         if self.monitor {
             return monitor::evaluation(api, &eval.text("ID"), detail);
         }

@@ -1,6 +1,5 @@
 //! `fmt`.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -8,7 +7,7 @@ use clap::ArgAction::Set;
 use walkdir::WalkDir;
 
 use crate::Exit;
-use crate::job::source::read_text;
+use crate::files::{read_text, replace};
 
 #[derive(clap::Args)]
 pub struct Command {
@@ -73,14 +72,4 @@ impl Command {
         }
         Ok(after != before)
     }
-}
-
-/// In one piece, so that a full disk cannot cost anyone their file.
-pub fn replace(path: &Path, text: &str) -> Result<()> {
-    let path = path.canonicalize()?;
-    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    draft.as_file().set_permissions(path.metadata()?.permissions())?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(&path)?;
-    Ok(())
 }

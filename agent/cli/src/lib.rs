@@ -7,6 +7,7 @@ mod api;
 mod complete;
 mod deployment;
 mod eval;
+mod files;
 mod flags;
 mod fmt;
 mod help;
@@ -30,7 +31,6 @@ mod supervisor;
 mod system;
 mod template;
 mod tls;
-mod tls_info;
 mod ui;
 mod var;
 
@@ -39,6 +39,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
+use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, FromArgMatches, Subcommand};
 
 use crate::api::{Api, Connection};
@@ -126,7 +127,7 @@ impl Noun {
     fn run(self, api: &Api) -> Result<()> {
         match self {
             Self::Acl(command) => command.run(api),
-            Self::Setup(command) => command.run(api.connection.region.as_deref()),
+            Self::Setup(command) => command.run(api.connection.region_or_global()),
             Self::AgentInfo(format) => agent::info(api, &format),
             Self::Completion(command) => command.run(),
             Self::Monitor(command) => command.run(api),
@@ -145,7 +146,7 @@ impl Noun {
             Self::Status(command) => command.run(api),
             Self::Supervisor(command) => command.run(api),
             Self::System(command) => command.run(api),
-            Self::Tls(command) => command.run(api.connection.region.as_deref()),
+            Self::Tls(command) => command.run(api.connection.region_or_global()),
             Self::Var(command) => command.run(api),
             Self::Shortcut(command) => command.run(api),
             Self::Check(command) => command.run(api),
@@ -164,7 +165,7 @@ impl Noun {
 /// Ends the program with this code. All that there is to say has been said.
 #[derive(Debug, thiserror::Error)]
 #[error("exit code {0}")]
-pub struct Exit(pub u8);
+struct Exit(u8);
 
 /// Runs the command that `args` name; the first is the program's own name.
 ///
@@ -239,7 +240,9 @@ fn is_own(own: &clap::Command, matches: &ArgMatches) -> bool {
 
 fn run_remote(matches: &ArgMatches) -> Result<()> {
     let noun = Noun::from_arg_matches(matches)?;
-    let connection = Connection::from_arg_matches(matches.subcommand().map_or(matches, |(_, inner)| inner))?;
+    let general = matches.subcommand().map_or(matches, |(_, inner)| inner);
+    let is_namespace_typed = general.value_source("namespace") == Some(ValueSource::CommandLine);
+    let connection = Connection { is_namespace_typed, ..Connection::from_arg_matches(general)? };
     connection.colour.apply();
     noun.run(&Api::new(connection))
 }

@@ -6,10 +6,10 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use troupe_model::Duration;
 
-use crate::api::{Api, escape};
+use crate::api::Api;
 use crate::paint::Ink;
 use crate::show::{self, Detail, Fields, Live};
-use crate::{Exit, deployment, eval};
+use crate::{Exit, deployment, eval, job};
 
 /// The flags of a command that makes an evaluation.
 #[derive(Clone, Copy, clap::Args)]
@@ -97,9 +97,10 @@ pub fn deployment(api: &Api, id: &str, detail: Detail, wait: Option<Duration>) -
     }
     if ended.text("StatusDescription").contains("- rolling back") {
         // The revert's evaluation says whether it needs a deployment.
-        let evals = api.at(format_args!("/v1/job/{}/evaluations", escape(&ended.text("JobID"))));
+        let reverted = job::owner_of(&ended);
+        let evals = api.at(job::path(&reverted, "/evaluations"));
         evals.watch(|evals| Ok(evals.items().iter().all(eval::is_settled).then_some(())))?;
-        let latest = api.at(format_args!("/v1/job/{}/deployment", escape(&ended.text("JobID")))).get()?;
+        let latest = api.at(job::path(&reverted, "/deployment")).get()?;
         if latest.number("JobVersion") > ended.number("JobVersion") {
             until_ended(api, &latest.text("ID"), detail, wait)?;
         }

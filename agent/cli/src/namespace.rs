@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use crate::api::{Api, Request, escape};
-use crate::job::source::read_text;
+use crate::files::read_text;
 use crate::show::{Fields, Format, Table, print_json, section};
 use crate::spec;
 
@@ -53,12 +53,12 @@ impl Command {
             }
             Self::List(format) => {
                 let all = api.at("/v1/namespaces").get().context("Error retrieving namespaces")?;
-                format.print(&all, || Table::of(COLUMNS, all.items(), |it| COLUMNS.map(|key| it.text(key))))
+                format.print(&all, || Table::of_fields(&COLUMNS, all.items()))
             }
             Self::Status { format, name } => {
                 let namespace = find(api, &name)?;
                 format.show(&namespace, || {
-                    println!("{}", Table::pairs(COLUMNS.map(|key| (key, namespace.text(key)))));
+                    println!("{}", Table::of_record(&COLUMNS, &namespace));
                     if namespace["Meta"].entries().next().is_some() {
                         section("Metadata", Table::of_map(&namespace["Meta"]));
                     }

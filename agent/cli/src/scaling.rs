@@ -45,11 +45,9 @@ impl Command {
             Self::Policy(Policy::List { job, kind, detail, format }) => {
                 let request = api.at("/v1/scaling/policies").maybe("job", job).maybe("type", kind);
                 let policies = request.get().context("Error listing scaling policies")?;
-                format.show(&policies, || {
+                format.print(&policies, || {
                     let row = |it: &Value| [detail.id(it, "ID"), it.text("Enabled"), it.text("Type"), target(it)];
-                    let table = Table::of(["ID", "Enabled", "Type", "Target"], policies.items(), row);
-                    println!("{}", table.or("No policies found"));
-                    Ok(())
+                    Table::of(["ID", "Enabled", "Type", "Target"], policies.items(), row).or("No policies found")
                 })
             }
             Self::Policy(Policy::Info { detail, format, policy }) => {

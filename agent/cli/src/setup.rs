@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::tls::{self, CA_DAYS, CERT_DAYS, Pair};
+use crate::files::write_new;
+use crate::tls::issue::{self, Pair};
+use crate::tls::{CA_DAYS, CERT_DAYS};
 
 const UNIT: &str = include_str!("../packaging/troupe.service");
 /// As the unit has them.
@@ -77,10 +79,9 @@ fn with_port(host: &str, port: u16) -> String {
 }
 
 impl Command {
-    pub fn run(self, region: Option<&str>) -> Result<()> {
+    pub fn run(self, region: &str) -> Result<()> {
         let Self::Cluster(cluster) = self;
-        let region = word(region.filter(|region| !region.is_empty()).unwrap_or("global")).map_err(anyhow::Error::msg);
-        cluster.write(&region.context("-region")?)
+        cluster.write(&word(region).map_err(anyhow::Error::msg).context("-region")?)
     }
 }
 
@@ -95,7 +96,7 @@ impl Cluster {
             for name in ["ca.pem", "agent.pem", "agent-key.pem"] {
                 _ = fs::remove_file(certificates.join(name));
             }
-            tls::write_new(&certificates.join("ca.pem"), &authority.certificate, 0o644)?;
+            write_new(&certificates.join("ca.pem"), &authority.certificate, 0o644)?;
             authority.issue(role, region, [host.clone()], CERT_DAYS)?.save(&certificates, "agent")?;
             let unit = UNIT.replace(PROGRAM, &self.program).replace(CONFIG_DIR, &self.config_dir);
             // The operator may have edited these.
@@ -103,7 +104,7 @@ impl Cluster {
                 [(folder.join("troupe.hcl"), self.config(host, region)), (folder.join("troupe.service"), unit)]
             {
                 if !file.exists() {
-                    tls::write_new(&file, &text, 0o644)?;
+                    write_new(&file, &text, 0o644)?;
                 }
             }
         }
@@ -119,7 +120,7 @@ impl Cluster {
         make(&folder, 0o700)?;
         // Each has a name of its own, so that two can be trusted side by side while one replaces the other.
         let name = format!("Troupe Agent CA {:08x}", crate::show::now().0 as u32);
-        let authority = tls::authority(Default::default(), &name, CA_DAYS, None)?;
+        let authority = issue::authority(Default::default(), &name, CA_DAYS, None)?;
         authority.save(&folder, "ca").map(|()| authority)
     }
 

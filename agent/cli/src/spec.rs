@@ -1,9 +1,6 @@
 //! The small files that describe a namespace or a node pool, and the examples that `init` commands write.
 
-use std::io::Write;
-use std::path::Path;
-
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use troupe_jobspec::hcl1::{self, Item};
 
@@ -59,15 +56,11 @@ impl Init {
     /// Unless a file is named, it is `stem` with the form's ending.
     pub fn write(self, what: &str, stem: &str, hcl: &str, json: Value) -> Result<()> {
         let file = self.file.unwrap_or_else(|| format!("{stem}.{}", self.out).into());
-        write_new(&file, &if self.out == "json" { format!("{json:#}\n") } else { hcl.to_owned() })?;
+        let text = if self.out == "json" { format!("{json:#}\n") } else { hcl.to_owned() };
+        crate::files::write_new(&file, &text, 0o666)?;
         if !self.quiet {
             println!("Example {what} specification written to {}", file.display());
         }
         Ok(())
     }
-}
-
-pub fn write_new(file: &Path, text: &str) -> Result<()> {
-    let written = std::fs::File::create_new(file).and_then(|mut out| out.write_all(text.as_bytes()));
-    written.with_context(|| format!("Failed to write {}", file.display()))
 }

@@ -60,10 +60,7 @@ fn tree(request: &Request<'_>, format: &Format, watch: bool) -> Result<()> {
             if watch && !format.is_data() {
                 print!("{}", if std::io::stdout().is_terminal() { "\x1b[H\x1b[2J" } else { "\n" });
             }
-            format.show(&root, || {
-                println!("{text}");
-                Ok(())
-            })?;
+            format.print(&root, || &text)?;
             shown = text;
         }
         if !watch {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use crate::api::{Api, escape};
+use crate::job;
 use crate::show::Fields;
 use crate::status::{self, Kind};
 
@@ -23,11 +24,13 @@ impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         let page = match self.id.map(|prefix| status::resolve(api, &prefix)).transpose()? {
             None => String::new(),
-            Some((Kind::Job, id)) => job_page(&crate::job::find(api, &id)?),
+            Some((Kind::Job, id)) => job_page(&job::find(api, &id)?),
             Some((Kind::Allocation, id)) => format!("allocations/{id}"),
             Some((Kind::Node, id)) => format!("clients/{id}"),
             Some((Kind::Deployment, id)) => format!("deployments/{id}"),
-            Some((Kind::Evaluation, id)) => page_of_owner(&api.at(format_args!("/v1/evaluation/{id}")).get()?),
+            Some((Kind::Evaluation, id)) => {
+                job_page(&job::owner_of(&api.at(format_args!("/v1/evaluation/{id}")).get()?))
+            }
         };
         if self.show_url {
             println!("URL for web UI: {}", url(api, page));
@@ -56,11 +59,6 @@ impl Browser {
 pub fn job_page(job: &Value) -> String {
     let namespace = job["Namespace"].as_str().unwrap_or(troupe_model::DEFAULT_NAMESPACE);
     format!("jobs/{}@{}", escape(&job.text("ID")), escape(namespace))
-}
-
-/// The page of the job that a record belongs to.
-pub fn page_of_owner(record: &Value) -> String {
-    job_page(&serde_json::json!({"ID": record["JobID"], "Namespace": record["Namespace"]}))
 }
 
 fn url(api: &Api, page: impl Display) -> String {

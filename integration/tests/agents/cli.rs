@@ -80,13 +80,38 @@ fn a_job_file_comes_from_a_url_and_the_shell_completes_its_name() {
 }
 
 #[test]
+fn a_files_namespace_is_heeded() {
+    let agent = Agent::ready();
+    agent.put("/v1/namespace/written", json!({}));
+    agent.put("/v1/namespace/other", json!({}));
+    let source = job("web", "namespace = \"written\"").replace("count = 0", "count = 1");
+    assert!(agent.cli(&["job", "run", "-detach", "-namespace", "other", "-"], &source).status.success());
+    assert_eq!(agent.get("/v1/jobs?namespace=*")[0]["Namespace"], "written");
+    until("its allocation is counted", || agent.say(&["node", "status", "-allocs"]).ends_with(" 1\n").then_some(()));
+    agent.say(&["job", "stop", "-detach", "-namespace", "written", "web"]);
+    agent.say(&["job", "start", "-detach", "-namespace", "*", "web"]);
+
+    let file = agent.path("variable.hcl");
+    std::fs::write(&file, "namespace = \"written\"\nitems { a = 1 }").unwrap();
+    let put = |args: &[&str]| {
+        let mut put = Command::new(TROUPE);
+        put.env("NOMAD_NAMESPACE", "other").args(["var", "put", "-address", &agent.url()]).args(args);
+        serde_json::from_str::<Value>(&run(put.arg(format!("@{}", file.display())))).unwrap()["Namespace"].take()
+    };
+    assert_eq!([put(&["a"]), put(&["-namespace", "default", "b"])], ["written", "default"]);
+}
+
+#[test]
 fn mistakes_get_nomads_exit_codes_and_a_next_step() {
     let absent = Agent::new("absent", Role::Both);
-    let cases: [(&[&str], i32, &str); 6] = [
+    let cases: [(&[&str], i32, &str); 9] = [
         (&["check"], 2, ""),
         (&["job", "status"], 1, "start one with `troupe agent -dev`"),
         (&["job", "plan", "missing.hcl"], 255, "cannot read missing.hcl"),
         (&["jobs"], 127, "'job'"),
+        (&["deployment", "status", "-monitor", "-json", "1234"], 1, "'-monitor' cannot be used with"),
+        (&["job", "history", "-p", "-json", "web"], 1, "'-p' cannot be used with"),
+        (&["var", "list", "-out", "hcl"], 1, "-out=hcl for one variable"),
         (&["job", "status", "-verbos"], 1, "'-verbose'"),
         (&["deployment", "unblock", "1234"], 1, "does not support `deployment unblock`"),
     ];

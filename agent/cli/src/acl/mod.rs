@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::api::Api;
-use crate::job::source::read_text;
+use crate::files::read_text;
 use crate::show::Format;
 
 #[derive(clap::Subcommand)]

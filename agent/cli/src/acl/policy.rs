@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 
 use crate::api::{Api, Request, escape};
-use crate::job::source::read_text;
+use crate::files::read_text;
 use crate::show::{Fields, Format, Table, harmless, section};
 
 #[derive(clap::Subcommand)]
@@ -48,16 +48,13 @@ fn at<'a>(api: &'a Api, name: &str) -> Request<'a> {
     api.at(format_args!("/v1/acl/policy/{}", escape(name)))
 }
 
-/// `NOMAD_NAMESPACE` alone must not hand a policy to every task there.
-fn has_namespace_flag() -> bool {
-    std::env::args().any(|word| ["-namespace", "--namespace"].contains(&word.split('=').next().unwrap_or_default()))
-}
-
 impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
             Self::Apply { description, job, group, task, name, file } => {
-                let namespace = api.connection.namespace.as_ref().filter(|_| has_namespace_flag() || job.is_some());
+                // `NOMAD_NAMESPACE` alone must not hand a policy to every task there.
+                let is_meant = api.connection.is_namespace_typed || job.is_some();
+                let namespace = api.connection.namespace.as_ref().filter(|_| is_meant);
                 let workloads = json!({"Namespace": namespace, "JobID": job, "Group": group, "Task": task});
                 let policy = json!({"Description": description, "Rules": read_text(&file)?, "JobACL": workloads});
                 at(api, &name).put(&policy).context("Error writing ACL policy")?;
@@ -70,12 +67,10 @@ impl Command {
             Self::Info { format, name } => {
                 let policy = at(api, &name).get().context("Error fetching info on ACL policy")?;
                 format.show(&policy, || {
-                    let facts = ["Name", "Description", "CreateIndex", "ModifyIndex"];
-                    println!("{}", Table::pairs(facts.map(|key| (key, policy.text(key)))));
+                    println!("{}", Table::of_record(&["Name", "Description", "CreateIndex", "ModifyIndex"], &policy));
                     if policy["JobACL"].is_object() {
-                        let parts =
-                            ["Namespace", "JobID", "Group", "Task"].map(|key| (key, policy["JobACL"].text(key)));
-                        section("Associated Workload", Table::pairs(parts));
+                        let parts = Table::of_record(&["Namespace", "JobID", "Group", "Task"], &policy["JobACL"]);
+                        section("Associated Workload", parts);
                     }
                     section(
                         "Rules",
@@ -85,11 +80,9 @@ impl Command {
                 })?;
             }
             Self::List(format) => {
-                let (all, columns) =
-                    (api.at("/v1/acl/policies").get().context("Error listing ACL policies")?, ["Name", "Description"]);
-                format.print(&all, || {
-                    Table::of(columns, all.items(), |it| columns.map(|key| it.text(key))).or("No policies found")
-                })?;
+                let all = api.at("/v1/acl/policies").get().context("Error listing ACL policies")?;
+                format
+                    .print(&all, || Table::of_fields(&["Name", "Description"], all.items()).or("No policies found"))?;
             }
             Self::Own(format) => {
                 let own = at(api, "self").get().context("Error fetching your policies")?;

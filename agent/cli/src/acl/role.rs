@@ -60,7 +60,7 @@ fn policies(role: &Value) -> Vec<String> {
 }
 
 fn show(format: &Format, role: &Value) -> Result<()> {
-    let mut table = Table::pairs(["ID", "Name", "Description"].map(|key| (key, role.text(key))));
+    let mut table = Table::of_record(&["ID", "Name", "Description"], role);
     table.pair("Policies", policies(role).join(","));
     table.pair("Create Index", role.text("CreateIndex"));
     table.pair("Modify Index", role.text("ModifyIndex"));

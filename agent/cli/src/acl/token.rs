@@ -111,11 +111,7 @@ pub fn show(format: &Format, token: &Value) -> Result<()> {
         }
         println!("{table}");
         if !is_management {
-            let columns = ["ID", "Name"];
-            section(
-                "Roles",
-                Table::of(columns, token["Roles"].items(), |it| columns.map(|key| it.text(key))).or("<none>"),
-            );
+            section("Roles", Table::of_fields(&["ID", "Name"], token["Roles"].items()).or("<none>"));
         }
         Ok(())
     })

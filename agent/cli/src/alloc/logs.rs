@@ -3,6 +3,7 @@ use std::io::{Read, Write};
 use anyhow::{Context, Result};
 
 use crate::api::{Api, Request};
+use crate::files::pass_on;
 use crate::show::{Detail, Fields};
 
 #[derive(clap::Args)]
@@ -76,14 +77,7 @@ impl Portion {
             (bytes, _) => bytes,
         };
         let origin = if from_end.is_some() { "end" } else { "start" };
-        let mut stream = log.with("origin", origin).maybe("offset", from_end).with("follow", self.follow).stream()?;
-        let mut buffer = vec![0; 1 << 16];
-        loop {
-            match stream.read(&mut buffer)? {
-                0 => return Ok(()),
-                length => out.write_all(&buffer[..length]).and_then(|()| out.flush())?,
-            }
-        }
+        pass_on(log.with("origin", origin).maybe("offset", from_end).with("follow", self.follow).stream()?, out)
     }
 }
 

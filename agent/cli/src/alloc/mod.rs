@@ -79,23 +79,13 @@ pub struct Restart {
     /// Also run again the tasks that have finished, in the order of their lifecycle
     #[arg(long, conflicts_with_all = ["task", "task_name"])]
     all_tasks: bool,
-    /// Restart only this task
-    #[arg(long)]
-    task: Option<String>,
     #[command(flatten)]
-    detail: Detail,
-    /// Its ID, or the start of it
-    allocation: String,
-    #[arg(value_name = "TASK")]
-    task_name: Option<String>,
+    tasks: Tasks,
 }
 
 impl Restart {
     fn run(self, api: &Api) -> Result<()> {
-        let id = api.find_id("allocation", "/v1/allocations", &self.allocation)?;
-        let body = json!({"TaskName": self.task.or(self.task_name), "AllTasks": self.all_tasks});
-        let restarted = api.at(format_args!("/v1/client/allocation/{id}/restart")).put(&body);
-        restarted.map(drop).with_context(|| format!("Failed to restart allocation {:?}", self.detail.shorten(&id)))
+        self.tasks.order(api, "restart", json!({"TaskName": self.tasks.only(), "AllTasks": self.all_tasks}))
     }
 }
 
@@ -104,7 +94,20 @@ pub struct Signal {
     /// The signal's name
     #[arg(long = "s", default_value = "SIGKILL")]
     signal: String,
-    /// Signal only this task
+    #[command(flatten)]
+    tasks: Tasks,
+}
+
+impl Signal {
+    fn run(self, api: &Api) -> Result<()> {
+        self.tasks.order(api, "signal", json!({"Task": self.tasks.only(), "Signal": self.signal}))
+    }
+}
+
+/// An allocation's tasks, or one of them.
+#[derive(clap::Args)]
+struct Tasks {
+    /// Only this task
     #[arg(long)]
     task: Option<String>,
     #[command(flatten)]
@@ -115,12 +118,15 @@ pub struct Signal {
     task_name: Option<String>,
 }
 
-impl Signal {
-    fn run(self, api: &Api) -> Result<()> {
+impl Tasks {
+    fn only(&self) -> Option<&String> {
+        self.task.as_ref().or(self.task_name.as_ref())
+    }
+
+    fn order(&self, api: &Api, verb: &str, body: Value) -> Result<()> {
         let id = api.find_id("allocation", "/v1/allocations", &self.allocation)?;
-        let body = json!({"Task": self.task.or(self.task_name), "Signal": self.signal});
-        let sent = api.at(format_args!("/v1/client/allocation/{id}/signal")).put(&body);
-        sent.map(drop).with_context(|| format!("Failed to signal allocation {:?}", self.detail.shorten(&id)))
+        let done = api.at(format_args!("/v1/client/allocation/{id}/{verb}")).put(&body);
+        done.map(drop).with_context(|| format!("Failed to {verb} allocation {:?}", self.detail.shorten(&id)))
     }
 }
 

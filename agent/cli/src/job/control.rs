@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{find, path};
 use crate::api::Api;
 use crate::monitor::{self, Follow};
-use crate::show::{Fields, ask};
+use crate::show::{Fields, confirm};
 
 #[derive(clap::Args)]
 pub struct Stop {
@@ -37,8 +37,8 @@ impl Stop {
         let jobs = self.jobs.iter().map(|prefix| find(api, prefix)).collect::<Result<Vec<_>>>()?;
         let mut evals = Vec::new();
         for (job, given) in jobs.iter().zip(&self.jobs) {
-            let question = format!("Are you sure you want to stop job {:?}? [y/N]", job.text("ID"));
-            if job["ID"] != *given && !self.yes && !matches!(ask(&question)?.as_str(), "y" | "yes") {
+            let question = format!("Are you sure you want to stop job {:?}?", job.text("ID"));
+            if job["ID"] != *given && !self.yes && !confirm(question)? {
                 println!("Cancelling job stop");
                 continue;
             }
@@ -70,7 +70,7 @@ impl Start {
         let submission = api.at(path(&job, "/submission")).with("version", job.number("Version")).get_if_found()?;
         let index = job.number("JobModifyIndex");
         let body = json!({"Job": job, "Submission": submission, "EnforceIndex": true, "JobModifyIndex": index});
-        let reply = api.at("/v1/jobs").put(&body).context("Error starting job")?;
+        let reply = api.at(path(&job, "")).put(&body).context("Error starting job")?;
         self.follow.reply(api, &reply, "Job start successful")
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use crate::api::Api;
 use crate::show::Fields;
-use crate::{spec, var};
+use crate::{files, var};
 
 const EXAMPLE: &str = include_str!("example.nomad.hcl");
 
@@ -43,7 +43,7 @@ impl Init {
                 text.with_context(|| format!("There is no template {name:?}. Try -list-templates"))?
             }
         };
-        spec::write_new(&self.path, &text)?;
+        files::write_new(&self.path, &text, 0o666)?;
         println!("Example job file written to {}", self.path.display());
         Ok(())
     }

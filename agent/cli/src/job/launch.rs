@@ -8,9 +8,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::source::read_bytes;
 use super::{find, path};
 use crate::api::Api;
+use crate::files::read_bytes;
 use crate::flags::key_and_value;
 use crate::monitor::{self, Follow};
 use crate::show::{Fields, Table};

@@ -46,14 +46,11 @@ impl Deployments {
     pub fn run(self, api: &Api) -> Result<()> {
         let request = api.at(path(&find(api, &self.job)?, if self.latest { "/deployment" } else { "/deployments" }));
         let found = request.with("all", self.all).get().context("Error retrieving deployments")?;
-        self.format.show(&found, || {
-            let mut all: Vec<_> = found.items().iter().collect();
-            all.sort_by_key(|deployment| std::cmp::Reverse(deployment.number("CreateIndex")));
-            match found.is_object() {
-                true => println!("{}", deployment::describe(&found, self.detail)),
-                false => println!("{}", deployment::table(all, self.detail)),
-            }
-            Ok(())
+        let mut all: Vec<_> = found.items().iter().collect();
+        all.sort_by_key(|deployment| std::cmp::Reverse(deployment.number("CreateIndex")));
+        self.format.print(&found, || match found.is_object() {
+            true => deployment::describe(&found, self.detail),
+            false => deployment::table(all, self.detail),
         })
     }
 }

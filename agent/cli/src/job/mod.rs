@@ -10,15 +10,15 @@ mod plan;
 mod restart;
 mod run;
 mod scale;
-pub mod source;
+mod source;
 pub mod status;
 mod versions;
 mod why;
 
 use anyhow::{Context, Result, bail};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::api::{Api, escape};
+use crate::api::{Api, escape, in_namespace};
 use crate::show::Fields;
 
 #[derive(clap::Subcommand)]
@@ -155,8 +155,12 @@ pub fn find(api: &Api, prefix: &str) -> Result<Value> {
 
 /// The path of something that belongs to a job, such as `/versions`, in the job's own namespace.
 pub fn path(job: &Value, part: &str) -> String {
-    let namespace = job["Namespace"].as_str().map(|name| format!("?namespace={}", escape(name)));
-    format!("/v1/job/{}{part}{}", escape(&job.text("ID")), namespace.unwrap_or_default())
+    in_namespace(format_args!("/v1/job/{}{part}", escape(&job.text("ID"))), job["Namespace"].as_str())
+}
+
+/// As much as a [`path`] needs of the job that an evaluation or a deployment belongs to.
+pub fn owner_of(record: &Value) -> Value {
+    json!({"ID": record["JobID"], "Namespace": record["Namespace"]})
 }
 
 fn warn(reply: &Value) {

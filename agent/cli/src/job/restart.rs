@@ -7,7 +7,7 @@ use troupe_model::{BadDuration, Duration};
 use super::{find, path};
 use crate::api::Api;
 use crate::monitor::{heading, step};
-use crate::show::{Detail, Fields, ask};
+use crate::show::{Detail, Fields, confirm};
 use crate::{Exit, alloc, eval};
 
 #[derive(clap::Args)]
@@ -141,7 +141,7 @@ impl Restart {
     }
 
     fn agrees(&self, question: &str) -> Result<bool> {
-        Ok(self.yes || matches!(ask(&format!("{question} [y/N]"))?.as_str(), "y" | "yes"))
+        Ok(self.yes || confirm(question)?)
     }
 
     fn covers(&self, alloc: &Value) -> bool {

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use troupe_model::job::{Job, Periodic, Schedule};
 
 use super::source::Source;
-use crate::api::{Api, Refused};
+use crate::api::{Api, Refused, in_namespace};
 use crate::monitor::Follow;
 use crate::show::{self, Fields, plain, print_json};
 use crate::ui::{self, Browser};
@@ -49,11 +49,14 @@ impl Run {
             "PreserveCounts": self.preserve_counts,
             "PreserveResources": self.preserve_resources,
         });
-        let reply =
-            api.at("/v1/jobs").put(&body).map_err(|error| loaded.explain(error)).context("Error submitting job")?;
-        super::warn(&reply);
         let namespace =
-            api.connection.namespace.as_deref().filter(|name| !name.is_empty()).or(job["Namespace"].as_str());
+            job["Namespace"].as_str().filter(|name| !name.is_empty()).or(api.connection.namespace.as_deref());
+        let reply = api
+            .at(in_namespace("/v1/jobs", namespace))
+            .put(&body)
+            .map_err(|error| loaded.explain(error))
+            .context("Error submitting job")?;
+        super::warn(&reply);
         self.browser.visit(api, ui::job_page(&json!({"ID": job["ID"], "Namespace": namespace})));
         self.follow.reply(api, &reply, "Job registration successful")?;
         if let Some(launch) = next_launch(job) {
@@ -80,7 +83,8 @@ pub struct Validate {
 impl Validate {
     pub fn run(self, api: &Api) -> Result<()> {
         let file = self.source.load()?.file;
-        let reply = match api.at("/v1/validate/job").put(&json!({ "Job": file.job })) {
+        let request = api.at(in_namespace("/v1/validate/job", file.job["Namespace"].as_str()));
+        let reply = match request.put(&json!({ "Job": file.job })) {
             Err(error) if !error.is::<Refused>() => {
                 eprintln!("No agent answered, so the job was checked without the cluster's settings.");
                 validate_here(file.job.clone())

@@ -1,9 +1,7 @@
 //! Reading a job file, for the commands that take one.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clap::ArgAction::Set;
@@ -13,6 +11,7 @@ use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{ConnectProxyConnector, Connector, TcpConnector};
 
 use crate::api::Refused;
+use crate::files::read_text;
 use crate::flags::key_and_value;
 use crate::https;
 use crate::show::shell_word;
@@ -35,7 +34,7 @@ pub struct Source {
     #[arg(long, hide = true)]
     consul_namespace: Option<String>,
     /// The job's Vault namespace, in place of the file's
-    #[arg(long)]
+    #[arg(long, hide = true)]
     vault_namespace: Option<String>,
     /// Go ahead against soft Sentinel policies, of which there are none
     #[arg(long = "policy-override", hide = true)]
@@ -123,21 +122,4 @@ fn download(url: &str) -> Result<String> {
     let bytes = reply.and_then(|reply| reply.into_body().into_with_config().limit(MAX_FILE_SIZE as u64).read_to_vec());
     String::from_utf8(bytes.with_context(|| format!("cannot fetch {url}"))?)
         .with_context(|| format!("{url} is not UTF-8 text"))
-}
-
-/// A file, or standard input for `-`.
-pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut read = |from: &mut dyn Read| from.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes);
-    let done =
-        if path == "-" { read(&mut std::io::stdin()) } else { File::open(path).and_then(|mut it| read(&mut it)) };
-    if done.with_context(|| format!("cannot read {}", path.display()))? > MAX_FILE_SIZE {
-        bail!("{} is larger than the limit of {} MiB", path.display(), MAX_FILE_SIZE >> 20);
-    }
-    Ok(bytes)
-}
-
-pub fn read_text(path: &Path) -> Result<String> {
-    String::from_utf8(read_bytes(path)?)
-        .with_context(|| format!("{} is not UTF-8 text: save it as UTF-8", path.display()))
 }

@@ -2,7 +2,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::{path, run};
-use crate::api::Api;
+use crate::api::{Api, in_namespace};
 use crate::show::{self, Detail, Fields, Format, Table, section};
 use crate::ui::{self, Browser};
 use crate::{alloc, deployment, eval};
@@ -153,7 +153,8 @@ fn children(api: &Api, job: &Value, summary_title: &str, list_title: &str) -> Re
     const COUNTS: [&str; 3] = ["Pending", "Running", "Dead"];
     let summary = api.at(path(job, "/summary")).get()?;
     section(summary_title, Table::of(COUNTS, [&summary["Children"]], |counts| COUNTS.map(|key| counts.text(key))));
-    let jobs = api.at("/v1/jobs").with("prefix", job.text("ID") + "/").get()?;
+    let jobs =
+        api.at(in_namespace("/v1/jobs", job["Namespace"].as_str())).with("prefix", job.text("ID") + "/").get()?;
     let children = jobs.items().iter().filter(|child| child["ParentID"] == job["ID"]);
     let table = Table::of(["ID", "Status"], children, |child| [child.text("ID"), child.text("Status")]);
     section(list_title, table.or("No instances found"));

@@ -11,7 +11,7 @@ use crate::show::{self, Detail, Fields, Format, Table, plain, print_json};
 #[derive(clap::Args)]
 pub struct History {
     /// Show how each version differs from the one before
-    #[arg(long = "p")]
+    #[arg(long = "p", conflicts_with_all = ["json", "template"])]
     diffs: bool,
     /// Compare each with this version
     #[arg(long, requires = "diffs", conflicts_with = "diff_tag")]
@@ -20,7 +20,7 @@ pub struct History {
     #[arg(long, requires = "diffs")]
     diff_tag: Option<String>,
     /// Print each version in full
-    #[arg(long, conflicts_with = "diffs")]
+    #[arg(long, conflicts_with_all = ["diffs", "json", "template"])]
     full: bool,
     /// Show only this version
     #[arg(long)]

@@ -80,7 +80,7 @@ impl Drain {
         }
         if !self.yes && self.target.node.as_ref().is_some_and(|given| *given != id) {
             let verb = if self.enable { "enable" } else { "disable" };
-            if show::ask(&format!("Are you sure you want to {verb} drain mode for node {id:?}? [y/N]"))? != "y" {
+            if !show::confirm(format_args!("Are you sure you want to {verb} drain mode for node {id:?}?"))? {
                 println!("Canceling drain toggle");
                 return Ok(());
             }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use troupe_jobspec::hcl1::{self, Item};
 
 use crate::api::{Api, Paging, escape};
-use crate::job::source::read_text;
+use crate::files::read_text;
 use crate::show::{Detail, Fields, Format, Table, section};
 use crate::{job, spec};
 
@@ -97,7 +97,7 @@ impl Command {
             Self::Info { format, pool } => {
                 let pool = api.find("node pool", "/v1/node/pools", &pool)?;
                 format.show(&pool, || {
-                    println!("{}", Table::pairs(["Name", "Description"].map(|key| (key, pool.text(key)))));
+                    println!("{}", Table::of_record(&["Name", "Description"], &pool));
                     section(
                         "Metadata",
                         match pool["Meta"].entries().next() {
@@ -111,8 +111,7 @@ impl Command {
             Self::Init(init) => init.write("node pool", "pool.nomad", EXAMPLE, read(EXAMPLE, false)?)?,
             Self::List { paging, format } => {
                 let pools = paging.get(api.at("/v1/node/pools")).context("Error querying node pools")?;
-                let columns = ["Name", "Description"];
-                format.print(&pools, || Table::of(columns, pools.items(), |pool| columns.map(|key| pool.text(key))))?;
+                format.print(&pools, || Table::of_fields(&["Name", "Description"], pools.items()))?;
             }
             Self::Jobs(members) => members.show(api, "jobs", |jobs| job::status::table(api, jobs))?,
             Self::Nodes(members) => {

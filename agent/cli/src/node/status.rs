@@ -25,7 +25,7 @@ pub struct Status {
     #[arg(long)]
     pub os: bool,
     /// Print only IDs
-    #[arg(long)]
+    #[arg(long, conflicts_with_all = ["verbose", "json", "template"])]
     pub quiet: bool,
     #[command(flatten)]
     pub paging: Paging,
@@ -57,8 +57,8 @@ impl Status {
             nodes.iter().for_each(|node| println!("{}", node.text("ID")));
             return Ok(());
         }
-        let allocs =
-            if self.allocs { api.at("/v1/allocations").with("task_states", false).get()? } else { Value::Null };
+        let everywhere = api.at("/v1/allocations?namespace=*").with("task_states", false);
+        let allocs = if self.allocs { everywhere.get()? } else { Value::Null };
         let mut running = std::collections::BTreeMap::<_, usize>::new();
         for alloc in allocs.items().iter().filter(|alloc| alloc["ClientStatus"] == "running") {
             *running.entry(alloc.text("NodeID")).or_default() += 1;

@@ -1,11 +1,12 @@
 //! `operator api` and `operator metrics`, which print replies as they come.
 
-use std::io::{IsTerminal, Read, Write};
+use std::io::{IsTerminal, Read};
 
 use anyhow::{Context, Result};
 use ureq::http::Method;
 
 use crate::api::Api;
+use crate::files::pass_on;
 use crate::show::{Format, shell_word};
 
 #[derive(clap::Args)]
@@ -55,7 +56,7 @@ impl Call {
                 eprintln!("< {name}: {}", String::from_utf8_lossy(value.as_bytes()));
             }
         }
-        pass_on(response.into_body().into_reader())
+        pass_on(response.into_body().into_reader(), std::io::stdout())
     }
 
     /// The token is named, and not shown.
@@ -69,20 +70,9 @@ impl Call {
         );
         words.extend(api.connection.tls.for_curl());
         words.extend(self.headers.iter().map(|(name, value)| format!("-H {}", shell_word(format!("{name}: {value}")))));
-        words.extend(api.connection.token().map(|_| r#"-H "X-Nomad-Token: ${NOMAD_TOKEN}""#.to_owned()));
+        words.extend(api.connection.token.as_ref().map(|_| r#"-H "X-Nomad-Token: ${NOMAD_TOKEN}""#.to_owned()));
         words.push(shell_word(url.to_owned()));
         words
-    }
-}
-
-/// A stream's lines appear as they arrive.
-fn pass_on(mut body: impl Read) -> Result<()> {
-    let (mut out, mut buffer) = (std::io::stdout(), vec![0; 1 << 16]);
-    loop {
-        match body.read(&mut buffer)? {
-            0 => return Ok(()),
-            length => out.write_all(&buffer[..length]).and_then(|()| out.flush())?,
-        }
     }
 }
 
@@ -103,7 +93,7 @@ impl Metrics {
         let request = api.at("/v1/metrics").maybe("format", self.form).maybe("pretty", self.pretty.then_some(true));
         match self.format.is_data() {
             true => self.format.show(&request.get().context("Error getting metrics")?, || Ok(())),
-            false => pass_on(request.stream().context("Error getting metrics")?),
+            false => pass_on(request.stream().context("Error getting metrics")?, std::io::stdout()),
         }
     }
 }

@@ -1,9 +1,11 @@
 //! `operator`.
 
+mod autopilot;
 mod http;
 mod keyring;
+mod raft;
 mod scheduler;
-mod servers;
+mod snapshot;
 
 use crate::api::Api;
 
@@ -13,12 +15,12 @@ pub enum Command {
     Api(http::Call),
     /// Look at the servers' health, and how it is judged
     #[command(subcommand)]
-    Autopilot(servers::Autopilot),
+    Autopilot(autopilot::Autopilot),
     /// Print an agent's metrics
     Metrics(http::Metrics),
     /// Look at and change which servers vote and lead
     #[command(subcommand)]
-    Raft(servers::Raft),
+    Raft(raft::Raft),
     /// Manage the cluster's keyring
     #[command(subcommand)]
     Root(keyring::Root),
@@ -27,7 +29,7 @@ pub enum Command {
     Scheduler(scheduler::Scheduler),
     /// Back up and restore the cluster's state
     #[command(subcommand)]
-    Snapshot(servers::Snapshot),
+    Snapshot(snapshot::Snapshot),
 }
 
 impl Command {

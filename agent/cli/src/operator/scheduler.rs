@@ -64,15 +64,11 @@ impl Scheduler {
         let reply = api.at(PATH).get().context("Error querying scheduler configuration")?;
         let mut config = reply["SchedulerConfig"].clone();
         match self {
-            Scheduler::GetConfig(format) => format.show(&reply, || {
+            Scheduler::GetConfig(format) => format.print(&reply, || {
                 let rows = [("Scheduler Algorithm", "/SchedulerAlgorithm")].into_iter();
                 let rows =
                     rows.chain(SWITCHES.map(|(label, at, _)| (label, at))).chain([("Modify Index", "/ModifyIndex")]);
-                println!(
-                    "{}",
-                    Table::pairs(rows.map(|(label, at)| (label, config.pointer(at).map(plain).unwrap_or_default())))
-                );
-                Ok(())
+                Table::pairs(rows.map(|(label, at)| (label, config.pointer(at).map(plain).unwrap_or_default())))
             }),
             Scheduler::SetConfig(flags) => {
                 if let Some(algorithm) = flags.scheduler_algorithm {

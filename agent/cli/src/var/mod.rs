@@ -5,7 +5,7 @@ mod spec;
 
 use std::io::IsTerminal;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use self::spec::Spec;
@@ -60,6 +60,7 @@ impl Command {
     pub fn run(self, api: &Api) -> Result<()> {
         match self {
             Self::Get { item, output, path } => {
+                output.refuse(Form::Terse)?;
                 output.browser.visit(api, "variables");
                 let variable = at(api, &path).get_if_found()?.context("Variable not found")?;
                 let Some(item) = item else { return output.variable(&variable) };
@@ -72,6 +73,7 @@ impl Command {
                 init.write("variable", "spec.nv", EXAMPLE, same)?;
             }
             Self::List { paging, output, prefix } => {
+                output.refuse(Form::Hcl)?;
                 output.browser.visit(api, "variables");
                 output.list(&paging.get(api.at("/v1/vars").maybe("prefix", prefix))?)?
             }
@@ -87,8 +89,12 @@ impl Command {
 }
 
 pub fn at<'a>(api: &'a Api, path: &str) -> Request<'a> {
+    api.at(address_of(path))
+}
+
+fn address_of(path: &str) -> String {
     let segments: Vec<_> = path.trim_matches('/').split('/').map(|segment| escape(segment).to_string()).collect();
-    api.at(format_args!("/v1/var/{}", segments.join("/")))
+    format!("/v1/var/{}", segments.join("/"))
 }
 
 fn is_conflict(error: &anyhow::Error) -> bool {
@@ -131,6 +137,7 @@ pub struct Put {
 
 impl Put {
     fn run(self, api: &Api) -> Result<()> {
+        self.output.refuse(Form::Terse)?;
         let spec = Spec::gather(&self.args)?;
         if spec.items.is_empty() {
             bail!("A variable needs at least one item");
@@ -143,11 +150,8 @@ impl Put {
         self.output.browser.visit(api, "variables");
         let verb = if variable["CreateIndex"] == variable["ModifyIndex"] { "Created" } else { "Updated" };
         eprintln!("{verb} variable {:?} with modify index {}", variable.text("Path"), variable["ModifyIndex"]);
-        if self.output.out.is_none() && std::io::stdout().is_terminal() {
-            Ok(())
-        } else {
-            self.output.variable(&variable)
-        }
+        let is_wanted = self.output.out.is_some() || self.output.template.is_some() || !std::io::stdout().is_terminal();
+        if is_wanted { self.output.variable(&variable) } else { Ok(()) }
     }
 }
 
@@ -163,7 +167,7 @@ pub struct Output {
     browser: Browser,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Form {
     GoTemplate,
     Hcl,
@@ -174,6 +178,12 @@ enum Form {
 }
 
 impl Output {
+    /// For the form that a command does not have.
+    fn refuse(&self, form: Form) -> Result<()> {
+        ensure!(self.out != Some(form), "-out=terse is for a list only, and -out=hcl for one variable");
+        Ok(())
+    }
+
     fn show(&self, data: &Value, for_people: impl FnOnce(Form)) -> Result<()> {
         let usual = if std::io::stdout().is_terminal() { Form::Table } else { Form::Json };
         match (self.out.unwrap_or(usual), &self.template) {

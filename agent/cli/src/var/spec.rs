@@ -8,8 +8,8 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 use troupe_jobspec::hcl1::{self, Item};
 
-use crate::api::{Api, Request};
-use crate::job::source::read_text;
+use crate::api::{Api, Request, in_namespace};
+use crate::files::read_text;
 use crate::show::{Fields, plain};
 
 #[derive(Debug, Default, PartialEq)]
@@ -60,8 +60,10 @@ impl Spec {
         Ok(())
     }
 
+    /// The file's namespace gives way to `-namespace`, and outranks `NOMAD_NAMESPACE`.
     pub fn at<'a>(&self, api: &'a Api) -> Request<'a> {
-        super::at(api, &self.path).maybe("namespace", self.namespace.as_ref())
+        let namespace = self.namespace.as_deref().filter(|_| !api.connection.is_namespace_typed);
+        api.at(in_namespace(super::address_of(&self.path), namespace))
     }
 
     pub fn body(&self) -> Value {

@@ -13,7 +13,7 @@ use troupe_model::DEFAULT_NAMESPACE;
 
 use self::portable::Portable;
 use super::path;
-use crate::api::Api;
+use crate::api::{Api, in_namespace};
 use crate::show::{Fields, Table, harmless, section, shell_word};
 
 #[derive(clap::Args)]
@@ -54,8 +54,8 @@ impl Export {
 
 /// The jobs of every namespace, unless one is named. Those that other jobs have launched are left out.
 fn fetch(api: &Api) -> Result<Vec<Portable>> {
-    let namespace = api.connection.namespace.as_deref().filter(|name| !name.is_empty()).unwrap_or("*");
-    let listed = api.at("/v1/jobs").with("namespace", namespace).get()?;
+    let namespace = api.connection.namespace.as_deref().unwrap_or("*");
+    let listed = api.at(in_namespace("/v1/jobs", Some(namespace))).get()?;
     let mut jobs = Vec::new();
     for stub in listed.items().iter().filter(|stub| stub.text("ParentID").is_empty()) {
         // It may have been purged since.

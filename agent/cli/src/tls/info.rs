@@ -1,54 +1,13 @@
-//! Whom a certificate names: the flags that say so for a new authority, and `tls ca info` and `tls cert info`.
+//! `tls ca info` and `tls cert info`.
 
 use std::net::IpAddr;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use rcgen::{DistinguishedName, DnType};
 use x509_parser::extensions::GeneralName;
 
-use crate::job::source::read_bytes;
+use crate::files::read_bytes;
 use crate::show::{self, Table};
-
-#[derive(Default, clap::Args)]
-pub struct Owner {
-    /// Its owner's country
-    #[arg(long)]
-    country: Option<String>,
-    /// Its owner's state or province
-    #[arg(long)]
-    province: Option<String>,
-    /// Its owner's town
-    #[arg(long)]
-    locality: Option<String>,
-    /// Its owner's street
-    #[arg(long)]
-    street_address: Option<String>,
-    /// Its owner's postal code
-    #[arg(long)]
-    postal_code: Option<String>,
-    /// Its owner's name
-    #[arg(long)]
-    organization: Option<String>,
-    /// Its owner's department
-    #[arg(long)]
-    organizational_unit: Option<String>,
-}
-
-impl Owner {
-    pub fn add_to(self, name: &mut DistinguishedName) {
-        let parts = [
-            (DnType::CountryName, self.country),
-            (DnType::StateOrProvinceName, self.province),
-            (DnType::LocalityName, self.locality),
-            (DnType::from_oid(&[2, 5, 4, 9]), self.street_address),
-            (DnType::from_oid(&[2, 5, 4, 17]), self.postal_code),
-            (DnType::OrganizationName, self.organization),
-            (DnType::OrganizationalUnitName, self.organizational_unit),
-        ];
-        parts.into_iter().filter_map(|(kind, text)| Some((kind, text?))).for_each(|(kind, text)| name.push(kind, text));
-    }
-}
 
 pub fn print(file: &Path) -> Result<()> {
     let bad = || format!("{} holds no certificate in PEM form", file.display());
