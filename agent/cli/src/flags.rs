@@ -8,17 +8,24 @@ use std::ffi::OsString;
 
 use clap::{Arg, Command};
 
-/// Commands under the names that older scripts know.
-const OLDER_NAMES: [(&str, [&str; 2]); 8] = [
-    ("alloc-status", ["alloc", "status"]),
-    ("client-config", ["node", "config"]),
-    ("eval-status", ["eval", "status"]),
-    ("node-drain", ["node", "drain"]),
-    ("node-status", ["node", "status"]),
-    ("server-force-leave", ["server", "force-leave"]),
-    ("server-join", ["server", "join"]),
-    ("server-members", ["server", "members"]),
-];
+/// The verbs that also work without their noun.
+const SHORTCUTS: [(&str, &str); 2] =
+    [("job", "action init inspect plan run start stop validate"), ("alloc", "exec fs logs")];
+
+/// Commands under the names that older scripts know, with a dash after the noun.
+const HYPHENATED: &str =
+    "alloc-status eval-status node-drain node-status server-force-leave server-join server-members";
+
+/// The noun and the verb that one word stands for.
+fn spelled_out(word: &str) -> Option<[String; 2]> {
+    let is_in = |words: &str| words.split(' ').any(|listed| listed == word);
+    let (noun, verb) = match word {
+        "client-config" => ("node", "config"),
+        _ if is_in(HYPHENATED) => word.split_once('-')?,
+        _ => (SHORTCUTS.iter().find(|(_, verbs)| is_in(verbs))?.0, word),
+    };
+    Some([noun, verb].map(str::to_owned))
+}
 
 pub struct Rewritten {
     pub args: Vec<OsString>,
@@ -28,7 +35,7 @@ pub struct Rewritten {
 
 /// Turns `-name value` into `--name=value` and `-switch=false` into nothing, up to where a task's own command begins.
 pub fn rewrite(root: &Command, mut args: Vec<OsString>) -> Rewritten {
-    if let Some((_, words)) = OLDER_NAMES.iter().find(|(name, _)| args.get(1).is_some_and(|first| first == name)) {
+    if let Some(words) = args.get(1).and_then(|first| spelled_out(first.to_str()?)) {
         args.splice(1..2, words.map(Into::into));
     }
     let mut args = args.into_iter();
@@ -121,16 +128,17 @@ mod tests {
     }
 
     fn rewritten(line: &str) -> String {
-        let root = Command::new("troupe").subcommand(Exec::augment_args(Command::new("x")).name("exec"));
+        let root = Command::new("troupe").subcommand(Exec::augment_args(Command::new("x")).name("do"));
         rewrite(&root, line.split(' ').map(Into::into).collect()).args.join(" ".as_ref()).into_string().unwrap()
     }
 
     #[test]
     fn go_flags_become_clap_flags_until_the_command_begins() {
-        assert_eq!(rewritten("t exec -json -t -task -x a"), "t exec --json --t=true --task=-x -- a");
-        assert_eq!(rewritten("t exec -json=false --t=0 a ls -t"), "t exec --t=false -- a ls -t");
-        assert_eq!(rewritten("t exec -nope=1 -h"), "t exec --nope=1 --help");
+        assert_eq!(rewritten("t do -json -t -task -x a"), "t do --json --t=true --task=-x -- a");
+        assert_eq!(rewritten("t do -json=false --t=0 a ls -t"), "t do --t=false -- a ls -t");
+        assert_eq!(rewritten("t do -nope=1 -h"), "t do --nope=1 --help");
         assert_eq!(rewritten("t node-status"), "t node status");
+        assert_eq!(rewritten("t logs"), "t alloc logs");
         assert_eq!(rewritten("t -v"), "t version");
     }
 }

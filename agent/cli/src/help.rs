@@ -22,7 +22,6 @@ const LACKING: &[(&str, &str, &str)] = &[
     ("agent", "-client-intro-token", "a node is known by its secret and its certificate"),
     ("alloc", "pause", "Troupe has no task schedules"),
     ("deployment", "unblock", "only a multiregion deployment is ever blocked, and a Troupe cluster is one region"),
-    ("init", "-connect", "Troupe does not support Consul Connect"),
     ("job init", "-connect", "Troupe does not support Consul Connect"),
     ("monitor", "export", "the agent logs to its standard output. Under systemd, try `journalctl -u troupe`"),
     ("namespace apply", "-quota", "Troupe has no quotas"),
@@ -69,20 +68,16 @@ fn lacking(command: &str, args: &[OsString]) -> Option<String> {
 
 /// A command's own examples, or one for each of its verbs.
 fn examples(command: &str) -> Vec<&'static str> {
-    let under = |command: &str| {
-        let start = format!("troupe {command}");
-        let rest = |line: &'static str| {
-            line.strip_prefix(start.trim_end()).filter(|rest| rest.is_empty() || rest.starts_with(' '))
-        };
-        let mut lines: Vec<_> = EXAMPLES.lines().filter(|line| rest(line).is_some()).collect();
-        if lines.len() > MOST_EXAMPLES {
-            lines.dedup_by_key(|line| rest(line)?.split_whitespace().next());
-            lines.truncate(MOST_EXAMPLES);
-        }
-        Some(lines).filter(|lines| !lines.is_empty())
+    let start = format!("troupe {command}");
+    let rest = |line: &'static str| {
+        line.strip_prefix(start.trim_end()).filter(|rest| rest.is_empty() || rest.starts_with(' '))
     };
-    // A verb such as `run` or `logs` also works without its noun.
-    ["", "job ", "alloc "].iter().find_map(|noun| under(&format!("{noun}{command}"))).unwrap_or_default()
+    let mut lines: Vec<_> = EXAMPLES.lines().filter(|line| rest(line).is_some()).collect();
+    if lines.len() > MOST_EXAMPLES {
+        lines.dedup_by_key(|line| rest(line)?.split_whitespace().next());
+        lines.truncate(MOST_EXAMPLES);
+    }
+    lines
 }
 
 #[cfg(test)]

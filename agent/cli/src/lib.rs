@@ -109,18 +109,8 @@ enum Noun {
     Var(var::Command),
     /// Show the version
     Version,
-    #[command(flatten)]
-    Shortcut(job::Shortcut),
     #[command(hide = true)]
     Check(agent::Check),
-    #[command(hide = true)]
-    Logs(alloc::logs::Logs),
-    #[command(hide = true)]
-    Exec(alloc::exec::Exec),
-    #[command(hide = true)]
-    Fs(alloc::fs::Fs),
-    #[command(hide = true)]
-    Action(alloc::exec::Action),
 }
 
 impl Noun {
@@ -148,12 +138,7 @@ impl Noun {
             Self::System(command) => command.run(api),
             Self::Tls(command) => command.run(api.connection.region_or_global()),
             Self::Var(command) => command.run(api),
-            Self::Shortcut(command) => command.run(api),
             Self::Check(command) => command.run(api),
-            Self::Logs(command) => command.run(api),
-            Self::Exec(command) => command.run(api),
-            Self::Fs(command) => command.run(api),
-            Self::Action(command) => command.run(api),
             Self::Version => {
                 println!("Troupe v{}", env!("CARGO_PKG_VERSION"));
                 Ok(())
@@ -183,7 +168,7 @@ pub fn run<L: Subcommand>(args: Vec<OsString>, local: impl FnOnce(L) -> Result<E
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     }
     // A plan uses 1 to say that there are changes.
-    let failure = ExitCode::from(if matches!(&*command, "plan" | "job plan") { 255 } else { 1 });
+    let failure = ExitCode::from(if command == "job plan" { 255 } else { 1 });
     let outcome = match root.try_get_matches_from(&args) {
         Ok(matches) if is_own(&own, &matches) => L::from_arg_matches(&matches).map_err(Into::into).and_then(local),
         Ok(matches) => run_remote(&matches).map(|()| ExitCode::SUCCESS),

@@ -2,8 +2,8 @@
 
 mod checks;
 pub mod exec;
-pub mod fs;
-pub mod logs;
+mod fs;
+mod logs;
 pub mod status;
 
 use anyhow::{Context, Result, bail};

@@ -103,39 +103,6 @@ impl Command {
     }
 }
 
-/// The verbs that also work without `job` before them.
-#[derive(clap::Subcommand)]
-pub enum Shortcut {
-    #[command(hide = true)]
-    Init(init::Init),
-    #[command(hide = true)]
-    Inspect(versions::Inspect),
-    #[command(hide = true)]
-    Plan(plan::Plan),
-    #[command(hide = true)]
-    Run(run::Run),
-    #[command(hide = true)]
-    Start(control::Start),
-    #[command(hide = true)]
-    Stop(control::Stop),
-    #[command(hide = true)]
-    Validate(run::Validate),
-}
-
-impl Shortcut {
-    pub fn run(self, api: &Api) -> Result<()> {
-        match self {
-            Self::Init(command) => command.run(api),
-            Self::Inspect(command) => command.run(api),
-            Self::Plan(command) => command.run(api),
-            Self::Run(command) => command.run(api),
-            Self::Start(command) => command.run(api),
-            Self::Stop(command) => command.run(api),
-            Self::Validate(command) => command.run(api),
-        }
-    }
-}
-
 /// The job with this ID, or else the only one whose ID begins with it.
 pub fn find(api: &Api, prefix: &str) -> Result<Value> {
     let exact = api.at(format_args!("/v1/job/{}", escape(prefix))).get_if_found();
