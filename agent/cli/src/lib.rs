@@ -7,6 +7,7 @@ mod api;
 mod complete;
 mod deployment;
 mod eval;
+mod files;
 mod flags;
 mod fmt;
 mod help;
@@ -30,7 +31,6 @@ mod supervisor;
 mod system;
 mod template;
 mod tls;
-mod tls_info;
 mod ui;
 mod var;
 
@@ -39,6 +39,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
+use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, FromArgMatches, Subcommand};
 
 use crate::api::{Api, Connection};
@@ -108,25 +109,15 @@ enum Noun {
     Var(var::Command),
     /// Show the version
     Version,
-    #[command(flatten)]
-    Shortcut(job::Shortcut),
     #[command(hide = true)]
     Check(agent::Check),
-    #[command(hide = true)]
-    Logs(alloc::logs::Logs),
-    #[command(hide = true)]
-    Exec(alloc::exec::Exec),
-    #[command(hide = true)]
-    Fs(alloc::fs::Fs),
-    #[command(hide = true)]
-    Action(alloc::exec::Action),
 }
 
 impl Noun {
     fn run(self, api: &Api) -> Result<()> {
         match self {
             Self::Acl(command) => command.run(api),
-            Self::Setup(command) => command.run(api.connection.region.as_deref()),
+            Self::Setup(command) => command.run(api.connection.region_or_global()),
             Self::AgentInfo(format) => agent::info(api, &format),
             Self::Completion(command) => command.run(),
             Self::Monitor(command) => command.run(api),
@@ -145,14 +136,9 @@ impl Noun {
             Self::Status(command) => command.run(api),
             Self::Supervisor(command) => command.run(api),
             Self::System(command) => command.run(api),
-            Self::Tls(command) => command.run(api.connection.region.as_deref()),
+            Self::Tls(command) => command.run(api.connection.region_or_global()),
             Self::Var(command) => command.run(api),
-            Self::Shortcut(command) => command.run(api),
             Self::Check(command) => command.run(api),
-            Self::Logs(command) => command.run(api),
-            Self::Exec(command) => command.run(api),
-            Self::Fs(command) => command.run(api),
-            Self::Action(command) => command.run(api),
             Self::Version => {
                 println!("Troupe v{}", env!("CARGO_PKG_VERSION"));
                 Ok(())
@@ -164,7 +150,7 @@ impl Noun {
 /// Ends the program with this code. All that there is to say has been said.
 #[derive(Debug, thiserror::Error)]
 #[error("exit code {0}")]
-pub struct Exit(pub u8);
+struct Exit(u8);
 
 /// Runs the command that `args` name; the first is the program's own name.
 ///
@@ -182,7 +168,7 @@ pub fn run<L: Subcommand>(args: Vec<OsString>, local: impl FnOnce(L) -> Result<E
         unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
     }
     // A plan uses 1 to say that there are changes.
-    let failure = ExitCode::from(if matches!(&*command, "plan" | "job plan") { 255 } else { 1 });
+    let failure = ExitCode::from(if command == "job plan" { 255 } else { 1 });
     let outcome = match root.try_get_matches_from(&args) {
         Ok(matches) if is_own(&own, &matches) => L::from_arg_matches(&matches).map_err(Into::into).and_then(local),
         Ok(matches) => run_remote(&matches).map(|()| ExitCode::SUCCESS),
@@ -239,7 +225,9 @@ fn is_own(own: &clap::Command, matches: &ArgMatches) -> bool {
 
 fn run_remote(matches: &ArgMatches) -> Result<()> {
     let noun = Noun::from_arg_matches(matches)?;
-    let connection = Connection::from_arg_matches(matches.subcommand().map_or(matches, |(_, inner)| inner))?;
+    let general = matches.subcommand().map_or(matches, |(_, inner)| inner);
+    let is_namespace_typed = general.value_source("namespace") == Some(ValueSource::CommandLine);
+    let connection = Connection { is_namespace_typed, ..Connection::from_arg_matches(general)? };
     connection.colour.apply();
     noun.run(&Api::new(connection))
 }
