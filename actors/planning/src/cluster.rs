@@ -85,8 +85,7 @@ impl Cluster {
                 None => gone.extend(change.old.map(|node| node.id())),
             }
         }
-        let loads = state.loads.diff(&earlier.loads).filter_map(|change| change.new.or(change.old));
-        stale.extend(loads.filter_map(|row| self.slot_of(row.node)));
+        stale.extend(state.loads.diff(&earlier.loads).filter_map(|change| self.slot_of(*change.key)));
         let idle = Load::default();
         for slot in stale {
             let entry = &mut self.entries[slot];

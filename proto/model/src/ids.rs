@@ -1,5 +1,6 @@
 //! A type for each kind of identity.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -95,7 +96,7 @@ fn write_uuid(bytes: &[u8; 16], out: &mut fmt::Formatter<'_>) -> fmt::Result {
 macro_rules! ids {
     ($($(#[$about:meta])* $name:ident),* $(,)?) => {$(
         $(#[$about])*
-        #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
         pub struct $name([u8; 16]);
         stored!($name(bytes));
         json_as_text!($name);
@@ -110,6 +111,20 @@ macro_rules! ids {
 
             fn bits(self) -> u128 {
                 u128::from_be_bytes(self.0)
+            }
+        }
+
+        /// The order of the bytes, without the call to `memcmp` that deriving it would make.
+        impl Ord for $name {
+            #[inline]
+            fn cmp(&self, other: &Self) -> Ordering {
+                self.bits().cmp(&other.bits())
+            }
+        }
+
+        impl PartialOrd for $name {
+            fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+                Some(self.cmp(other))
             }
         }
 

@@ -6,7 +6,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use crate::{Allocation, NodeId, NodeSecret, Stored, stored};
 
 /// One task of a job, in whichever allocation.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Workload {
     pub namespace: String,
     /// A periodic or dispatched job goes by its parent's id.
@@ -29,7 +29,7 @@ impl Allocation {
 }
 
 /// What a client shows a server in place of a token. It is good for what the node's allocations are due, and no more.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct NodePass {
     pub node: NodeId,
     pub secret: NodeSecret,

@@ -32,6 +32,8 @@ macro_rules! tables {
             pub log_index: Index,
             /// That entry's number as records and the API have it. It is ahead of the log's after a restore.
             pub index: Index,
+            /// The index at which it last came whole from a snapshot.
+            pub(crate) restored_at: Index,
             pub(crate) unpacking: Unpacking,
             $($(#[$about])* pub $name: Table<$record>,)*
         }
@@ -61,6 +63,7 @@ macro_rules! tables {
 
             pub(crate) fn restored(&mut self, log_index: Index) {
                 self.reach(log_index);
+                self.restored_at = self.index;
                 $(self.$name.restored(self.index);)*
             }
 

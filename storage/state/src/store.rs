@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use crate::events::Feed;
+use crate::table::Change;
 use crate::{Record, State, Subject, Table};
 
 /// Something that can change. It is a hash: should two collide, a watcher only looks once too often.
@@ -43,9 +44,11 @@ impl Topic {
             return;
         }
         each(Self::table::<R>());
-        for row in table.diff(earlier).flat_map(|change| change.old.into_iter().chain(change.new)) {
-            each(Self::row::<R>(&row.key()));
-            row.subjects().iter().for_each(|subject| each(Self::about::<R>(subject)));
+        for Change { key, old, new } in table.diff(earlier) {
+            each(Self::row::<R>(key));
+            let [before, after] = [old, new].map(|row| row.map(|row| row.subjects()).unwrap_or_default());
+            let gone = before.iter().filter(|subject| !after.contains(subject));
+            gone.chain(&after).for_each(|subject| each(Self::about::<R>(subject)));
         }
     }
 }
@@ -76,16 +79,23 @@ impl Store {
         let state = Arc::new(state);
         let earlier = self.0.state.swap(state.clone());
         self.0.events.record(&state, &earlier);
+        // After a snapshot every row is new, and to wake everyone is far quicker than to name them all.
+        let woken = match state.restored_at == earlier.restored_at {
+            true => self.watchers_of_changes(&state, &earlier),
+            false => self.0.watchers.lock().by_topic.values().cloned().collect(),
+        };
+        // Not under the lock, which the first to wake needs to end its watch.
+        woken.iter().for_each(|watcher| watcher.notify_one());
+    }
+
+    fn watchers_of_changes(&self, state: &State, earlier: &State) -> Vec<Arc<Notify>> {
         let mut topics = vec![Topic::ANYTHING];
-        state.changed_topics(&earlier, |topic| topics.push(topic));
+        state.changed_topics(earlier, |topic| topics.push(topic));
         topics.sort_unstable();
         topics.dedup();
         let watchers = self.0.watchers.lock();
         let of = |topic| watchers.by_topic.range((topic, 0)..=(topic, u64::MAX)).map(|(_, watcher)| watcher.clone());
-        let woken: Vec<_> = topics.into_iter().flat_map(of).collect();
-        // The first to wake would otherwise wait for the lock, to end its watch.
-        drop(watchers);
-        woken.iter().for_each(|watcher| watcher.notify_one());
+        topics.into_iter().flat_map(of).collect()
     }
 
     pub fn events(&self) -> &Feed {

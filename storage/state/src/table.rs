@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
-use troupe_model::{AllocId, DeploymentId, Id, Index, JobKey, NodeId, Stamps, Stored};
+use troupe_model::{Id, Index, Stamps, Stored};
 
-use crate::acl::Digest;
 use crate::command::Moment;
+use crate::subject::{Heading, Subject};
 
 pub trait Record: Stored + Clone + Send + Sync + 'static {
     /// Its default must be its least value.
@@ -21,7 +21,6 @@ pub trait Record: Stored + Clone + Send + Sync + 'static {
 
     fn stamps_mut(&mut self) -> &mut Stamps;
 
-    /// What the record can be looked up and watched by, besides its key.
     fn subjects(&self) -> Vec<Subject> {
         Vec::new()
     }
@@ -41,30 +40,6 @@ macro_rules! stamped {
 }
 pub(crate) use stamped;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Subject {
-    Job(JobKey),
-    Node(NodeId),
-    Alloc(AllocId),
-    Deployment(DeploymentId),
-    /// A service, by namespace and name.
-    Service(Arc<str>, Arc<str>),
-    /// The index that the row was made at, for tables that are too large to sort for each page of a list.
-    Created(Index),
-    /// Work that is not finished, such as a pending evaluation or an active deployment.
-    Open,
-    /// A parameterized job, and an idempotency token that it was dispatched with.
-    Dispatch(Arc<(JobKey, String)>),
-    /// An ACL token's secret.
-    Secret(Digest),
-}
-
-impl Subject {
-    pub(crate) fn dispatch(parent: JobKey, token: &str) -> Self {
-        Self::Dispatch(Arc::new((parent, token.to_owned())))
-    }
-}
-
 /// Rows are equal when they are the same allocation of memory, which makes a diff cheap.
 struct Row<R>(Arc<R>);
 
@@ -83,13 +58,14 @@ impl<R> PartialEq for Row<R> {
 #[derive(Clone)]
 pub struct Table<R: Record> {
     rows: OrdMap<R::Key, Row<R>>,
-    by_subject: OrdSet<(Subject, R::Key)>,
+    by_subject: OrdSet<(Heading, R::Key)>,
     changed: Index,
     shrunk: Index,
 }
 
 /// A row that was added, replaced or removed.
-pub struct Change<'a, R> {
+pub struct Change<'a, R: Record> {
+    pub key: &'a R::Key,
     pub old: Option<&'a Arc<R>>,
     pub new: Option<&'a Arc<R>>,
 }
@@ -124,13 +100,15 @@ impl<R: Record> Table<R> {
 
     /// The rows that have this subject, in the order of their keys.
     pub fn about(&self, subject: Subject) -> impl Iterator<Item = &Arc<R>> {
-        let links = self.by_subject.range((subject.clone(), R::Key::default())..);
-        links.take_while(move |(found, _)| *found == subject).filter_map(|(_, key)| self.get(key))
+        let heading = subject.heading();
+        let links = self.by_subject.range((heading, R::Key::default())..);
+        links.take_while(move |(found, _)| *found == heading).filter_map(|(_, key)| self.get(key))
     }
 
     /// The rows that have [`Subject::Created`], oldest first, between two places in that order.
     pub fn by_age(&self, places: RangeInclusive<(Index, R::Key)>) -> impl DoubleEndedIterator<Item = &Arc<R>> {
-        let [first, last] = <[_; 2]>::from(places.into_inner()).map(|(index, key)| (Subject::Created(index), key));
+        let [first, last] =
+            <[_; 2]>::from(places.into_inner()).map(|(index, key)| (Subject::Created(index).heading(), key));
         self.by_subject.range(first..=last).filter_map(|(_, key)| self.get(key))
     }
 
@@ -155,18 +133,18 @@ impl<R: Record> Table<R> {
     /// What differs from an earlier version of this table. It costs as much as the changes, not the table.
     pub fn diff<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = Change<'a, R>> {
         earlier.rows.diff(&self.rows).map(|item| match item {
-            DiffItem::Add(_, new) => Change { old: None, new: Some(&new.0) },
-            DiffItem::Update { old: (_, old), new: (_, new) } => Change { old: Some(&old.0), new: Some(&new.0) },
-            DiffItem::Remove(_, old) => Change { old: Some(&old.0), new: None },
+            DiffItem::Add(key, new) => Change { key, old: None, new: Some(&new.0) },
+            DiffItem::Update { old: (_, old), new: (key, new) } => Change { key, old: Some(&old.0), new: Some(&new.0) },
+            DiffItem::Remove(key, old) => Change { key, old: Some(&old.0), new: None },
         })
     }
 
     /// Adds or replaces a row, and stamps it.
     pub(crate) fn put(&mut self, mut record: R, at: Moment) {
-        let first = Stamps { create_index: at.index, create_time: at.time, ..Stamps::default() };
-        let earlier = self.get(&record.key()).map_or(first, |old| *old.stamps());
+        let (key, first) = (record.key(), Stamps { create_index: at.index, create_time: at.time, ..Stamps::default() });
+        let earlier = self.get(&key).map_or(first, |old| *old.stamps());
         *record.stamps_mut() = Stamps { modify_index: at.index, modify_time: at.time, ..earlier };
-        self.insert(record);
+        self.insert_at(key, record);
         self.changed = at.index;
     }
 
@@ -198,7 +176,11 @@ impl<R: Record> Table<R> {
 
     /// Adds or replaces a row as it is.
     pub(crate) fn insert(&mut self, record: R) {
-        let (key, after) = (record.key(), record.subjects());
+        self.insert_at(record.key(), record);
+    }
+
+    fn insert_at(&mut self, key: R::Key, record: R) {
+        let after = record.subjects();
         let before = self.rows.insert(key.clone(), Row(Arc::new(record))).map(|old| old.0.subjects());
         self.relink(&key, before.unwrap_or_default(), after);
     }
@@ -210,10 +192,10 @@ impl<R: Record> Table<R> {
 
     fn relink(&mut self, key: &R::Key, before: Vec<Subject>, after: Vec<Subject>) {
         for gone in before.iter().filter(|subject| !after.contains(subject)) {
-            self.by_subject.remove(&(gone.clone(), key.clone()));
+            self.by_subject.remove(&(gone.heading(), key.clone()));
         }
-        for added in after.into_iter().filter(|subject| !before.contains(subject)) {
-            self.by_subject.insert((added, key.clone()));
+        for added in after.iter().filter(|subject| !before.contains(subject)) {
+            self.by_subject.insert((added.heading(), key.clone()));
         }
     }
 }

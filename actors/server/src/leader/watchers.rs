@@ -29,7 +29,7 @@ pub async fn one_per_open_row<R, F>(
     loop {
         let latest = table(&*changes.next().await).clone();
         for change in latest.diff(&earlier) {
-            let Some(key) = change.new.or(change.old).map(|row| row.key()) else { continue };
+            let key = *change.key;
             if let Some(row) = change.new.filter(|row| row.subjects().contains(&Subject::Open)) {
                 children.entry(key).or_insert_with(|| {
                     let (server, spec) =

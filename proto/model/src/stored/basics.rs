@@ -142,13 +142,16 @@ impl<A: Stored, B: Stored> Stored for (A, B) {
     }
 }
 
-fn read_items<T: Stored, C: FromIterator<T>>(input: &mut Reader<'_>) -> Result<C, DecodeError> {
+/// `begin` is told how many there are, up to a number for which it does no harm to make room in vain.
+fn read_items<T: Stored, C: Extend<T>>(input: &mut Reader<'_>, begin: fn(usize) -> C) -> Result<C, DecodeError> {
     let count = usize::read(input)?;
     if count > input.bytes.len() {
         return Err(DecodeError::Truncated);
     }
     input.make_room::<T>(count)?;
-    (0..count).map(|_| T::read(input)).collect()
+    let mut items = begin(count.min(1024));
+    (0..count).try_for_each(|_| T::read(input).map(|item| items.extend([item])))?;
+    Ok(items)
 }
 
 impl<T: Stored> Stored for Vec<T> {
@@ -158,7 +161,7 @@ impl<T: Stored> Stored for Vec<T> {
     }
 
     fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        let mut items: Self = read_items(input)?;
+        let mut items = read_items::<T, _>(input, Self::with_capacity)?;
         items.shrink_to_fit(); // What is read is mostly kept for long.
         Ok(items)
     }
@@ -182,7 +185,7 @@ impl<T: Stored + Ord> Stored for BTreeSet<T> {
     }
 
     fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        read_items(input)
+        read_items::<T, _>(input, |_| Self::new())
     }
 }
 
@@ -196,6 +199,6 @@ impl<K: Stored + Ord, V: Stored> Stored for BTreeMap<K, V> {
     }
 
     fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError> {
-        read_items::<(K, V), _>(input)
+        read_items::<(K, V), _>(input, |_| Self::new())
     }
 }

@@ -9,7 +9,7 @@ use super::{ANONYMOUS, Digest, Policy, Token, TokenKind};
 use crate::{State, Subject};
 
 /// What a caller has shown.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Bearer {
     Anonymous,
     Token(Digest),
