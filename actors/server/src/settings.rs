@@ -62,13 +62,15 @@ impl Default for HeartbeatTimes {
 pub struct Compaction {
     /// How many entries call for a snapshot.
     pub snapshot_threshold: u64,
+    /// How often to see whether one is called for. A snapshot in the middle of a burst would be outdated at once.
+    pub snapshot_interval: Duration,
     /// How many entries before a snapshot stay in memory, for followers that lag.
     pub trailing_logs: u64,
 }
 
 impl Default for Compaction {
     fn default() -> Self {
-        Self { snapshot_threshold: 8192, trailing_logs: 10240 }
+        Self { snapshot_threshold: 8192, snapshot_interval: Duration::from_secs(10), trailing_logs: 10240 }
     }
 }
 

@@ -86,7 +86,7 @@ const TABLE: &[Entry] = &[
     entry(Notice, "server", "root_key_gc_interval root_key_gc_threshold", "a key stays until an operator removes it"),
     entry(Notice, "server", "license_path redundancy_zone upgrade_version", ENTERPRISE),
     entry(Notice, "server", "num_schedulers protocol_version raft_protocol raft_multiplier raft_boltdb \
-        raft_snapshot_interval rejoin_after_leave max_heartbeats_per_second plan_rejection_tracker search \
+        rejoin_after_leave max_heartbeats_per_second plan_rejection_tracker search \
         deploy_query_rate_limit enable_event_broker event_buffer_size start_timeout acl_token_gc_threshold \
         csi_plugin_gc_threshold csi_volume_claim_gc_interval csi_volume_claim_gc_threshold", TUNING),
 

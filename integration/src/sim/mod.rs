@@ -68,7 +68,7 @@ impl Sim {
                 member: Member { version: Member::own_version(), ..Member::default() },
                 region: "global".to_owned(),
                 // Small, so that short runs take and send snapshots.
-                compaction: Compaction { snapshot_threshold: 16, trailing_logs: 4 },
+                compaction: Compaction { snapshot_threshold: 16, snapshot_interval: Duration::ZERO, trailing_logs: 4 },
                 ..Default::default()
             },
             memory_mb: 8192,

@@ -54,7 +54,7 @@ fn any_agent_shows_and_restarts_the_tree_of_any_other() {
 
 #[test]
 fn acknowledged_writes_survive_the_death_of_every_server_and_stay_secret_on_disk() {
-    let mut cluster = Cluster::start(3, 0, "server { raft_snapshot_threshold = 10 }");
+    let mut cluster = Cluster::start(3, 0, r#"server { raft_snapshot_threshold = 10 raft_snapshot_interval = "1ms" }"#);
     for number in 0..40 {
         cluster.servers[number % 3].put(&format!("/v1/var/{number}"), json!({"Items": {"word": "xyzzy-plugh"}}));
     }

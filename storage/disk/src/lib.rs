@@ -6,4 +6,4 @@ mod rocks;
 mod witness;
 
 pub use folder::{DataFolder, FolderError};
-pub use rocks::RocksDisk;
+pub use rocks::{Contents, RocksDisk};

@@ -15,12 +15,23 @@ pub struct RocksDisk {
     baton: Mutex<Baton>,
 }
 
+/// What a database holds.
+#[derive(Debug, Clone, Copy)]
+pub enum Contents {
+    /// A few keys that are written again and again.
+    Records,
+    /// One that takes bursts, and is cut now and then by deleting a range.
+    Log,
+}
+
 impl RocksDisk {
     /// Opens the database in `folder`, or makes one.
-    pub fn open(folder: &Path) -> io::Result<Self> {
+    pub fn open(folder: &Path, contents: Contents) -> io::Result<Self> {
         let failed =
             |error: String| io::Error::other(format!("cannot open the database in {}: {error}", folder.display()));
-        let db = DB::open(&options(), folder).map_err(|error| failed(error.into_string()))?;
+        let db = options(contents)
+            .and_then(|options| DB::open(&options, folder))
+            .map_err(|error| failed(error.into_string()))?;
         let witness = Witness::open(folder).map_err(|error| failed(error.to_string()))?;
         match witness.testimony().saturating_sub(db.latest_sequence_number()) {
             0 => Ok(Self { baton: Baton::find(&db).map_err(failed)?.into(), db, witness }),
@@ -30,12 +41,18 @@ impl RocksDisk {
 }
 
 /// RocksDB's defaults suit a large database that is read all day. Ours is read once, at the start.
-fn options() -> Options {
-    let mut options = Options::default();
+fn options(contents: Contents) -> Result<Options, rocksdb::Error> {
+    // What a range's deletion frees leaves the buffer at once, so a large buffer fills only in a burst.
+    let mut options = Options::default().get_options_from_string("memtable_max_range_deletions=1")?;
     options.create_if_missing(true);
     // Small buffers keep an agent's memory level. Several of them, and patience with their files, take a burst.
-    options.set_write_buffer_size(512 << 10);
-    options.set_max_write_buffer_number(16);
+    let (buffer_bytes, buffers) = match contents {
+        Contents::Records => (512 << 10, 16),
+        Contents::Log => (8 << 20, 4),
+    };
+    options.set_write_buffer_size(buffer_bytes);
+    options.set_max_write_buffer_number(buffers);
+    options.set_arena_block_size(64 << 10);
     options.set_level_zero_slowdown_writes_trigger(128);
     options.set_level_zero_stop_writes_trigger(256);
     // Files of like size are merged, so few stay open, and a large snapshot is not rewritten for each small one.
@@ -56,7 +73,7 @@ fn options() -> Options {
     let mut tables = BlockBasedOptions::default();
     tables.disable_cache();
     options.set_block_based_table_factory(&tables);
-    options
+    Ok(options)
 }
 
 impl Disk for RocksDisk {
@@ -106,14 +123,17 @@ mod tests {
         let put = |key: &str| Write::Put(key.into(), key.to_uppercase().into());
         let batch = ["a1", "b1", "b2", "b3", "b4", "c1"].map(put).into_iter();
         let more = [Write::DeleteRange("b1".into(), "b4".into()), put("b2"), Write::Delete("a1".into())];
-        RocksDisk::open(folder.path()).unwrap().write(batch.chain(more).collect(), Durability::Synced).unwrap();
+        RocksDisk::open(folder.path(), Contents::Log)
+            .unwrap()
+            .write(batch.chain(more).collect(), Durability::Synced)
+            .unwrap();
 
         let mut seen = Vec::new();
         let mut note = |_: &[u8], value: &[u8]| {
             seen.push(value.to_vec());
             Ok(())
         };
-        RocksDisk::open(folder.path()).unwrap().scan(b"b", &mut note).unwrap();
+        RocksDisk::open(folder.path(), Contents::Log).unwrap().scan(b"b", &mut note).unwrap();
 
         assert_eq!(seen, [b"B2", b"B4"]);
     }
@@ -123,7 +143,7 @@ mod tests {
         let whole = tempfile::tempdir().unwrap();
         // Opening it again moves the log into a table.
         for keys in [0..5, 5..10, 10..20] {
-            let disk = RocksDisk::open(whole.path()).unwrap();
+            let disk = RocksDisk::open(whole.path(), Contents::Log).unwrap();
             keys.for_each(|key| disk.write(vec![Write::Put(vec![key], vec![key; 50])], Durability::Synced).unwrap());
         }
         let files = std::fs::read_dir(whole.path()).unwrap().flatten();
@@ -143,7 +163,7 @@ mod tests {
                     intact += usize::from(value == [key[0]; 50]);
                     Ok(())
                 };
-                let read = RocksDisk::open(copy.path()).and_then(|disk| disk.scan(b"", &mut count));
+                let read = RocksDisk::open(copy.path(), Contents::Log).and_then(|disk| disk.scan(b"", &mut count));
                 assert!(
                     read.is_err() || intact == 20,
                     "{name:?} with {:?} bytes left {intact}",

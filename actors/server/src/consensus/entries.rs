@@ -20,8 +20,11 @@ pub struct Label {
 }
 stored!(Label { 1: term, 2: time, 3: seed });
 
-/// What to apply to the state and, for a change of members, to raft.
-pub fn read(entry: &Entry) -> Result<(troupe_state::Entry, Option<ConfChangeV2>), Fault> {
+/// What to apply to the state and, for a change of members, to raft. `known` may give the command that has a seed.
+pub fn read(
+    entry: &Entry,
+    known: impl FnOnce(&Seed) -> Option<Command>,
+) -> Result<(troupe_state::Entry, Option<ConfChangeV2>), Fault> {
     // A new leader begins its term with an empty entry.
     if entry.data.is_empty() {
         return Ok(Default::default());
@@ -30,7 +33,11 @@ pub fn read(entry: &Entry) -> Result<(troupe_state::Entry, Option<ConfChangeV2>)
     let (command, change) = match entry.entry_type {
         // Its proposer has given it up for lost.
         EntryType::EntryNormal if term != entry.term => return Ok(Default::default()),
-        EntryType::EntryNormal => (Command::from_bytes(&entry.data)?, None),
+        EntryType::EntryNormal => {
+            let decode = || Command::from_bytes(&entry.data);
+            let known = known(&seed).inspect(|known| debug_assert_eq!(Some(known), decode().as_ref().ok()));
+            (known.map_or_else(decode, Ok)?, None)
+        }
         EntryType::EntryConfChange | EntryType::EntryConfChangeV2 => {
             let change = ConfChangeV2::parse_from_bytes(&entry.data)?;
             (Command::from_bytes(&change.context)?, Some(change))

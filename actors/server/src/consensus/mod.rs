@@ -84,6 +84,7 @@ struct Running {
     servers_seen: Index,
     autopilot: Autopilot,
     snapshotter: Option<Child>,
+    snapshot_considered: Instant,
     next_application: Instant,
     flush_is_due: bool,
     /// A new cluster, or one of a single server, has no reason to wait out a timeout before its first election.
@@ -174,6 +175,7 @@ impl Running {
             servers_seen: 0,
             autopilot: Autopilot::default(),
             snapshotter: None,
+            snapshot_considered: Instant::now(),
             next_application: Instant::now(),
             flush_is_due: false,
             is_eager: false,
@@ -337,9 +339,15 @@ impl Running {
     }
 
     fn snapshot_if_due(&mut self) {
-        if self.snapshotter.as_ref().is_none_or(Child::has_ended)
-            && let Some((state, term)) = self.replica.snapshot_due(self.server.settings().compaction)
+        let compaction = self.server.settings().compaction;
+        let is_time = self.snapshot_considered.elapsed() >= compaction.snapshot_interval;
+        if !(is_time || self.replica.needs_snapshot_soon())
+            || self.snapshotter.as_ref().is_some_and(|it| !it.has_ended())
         {
+            return;
+        }
+        self.snapshot_considered = Instant::now();
+        if let Some((state, term)) = self.replica.snapshot_due(compaction) {
             let server = self.server.clone();
             self.snapshotter = Some(self.scope.run_once(Spec::new("snapshot").on_own_thread(), async move |scope| {
                 match journal::write_chunks(&*server.disk(), &state, term) {

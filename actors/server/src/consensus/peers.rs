@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep, timeout};
 use troupe_model::{Member, ServerId};
 use troupe_state::State;
 use troupe_supervision::{Scope, Spec};
-use troupe_transport::{Stream, frames};
+use troupe_transport::{Backoff, Stream, frames};
 use troupe_wire::Purpose;
 use troupe_wire::peer::PeerMessage;
 
@@ -21,9 +21,8 @@ use crate::Server;
 
 /// Messages past this many are dropped, and raft sends them again.
 const QUEUE: usize = 1024;
-const FIRST_PAUSE: Duration = Duration::from_millis(5);
 /// Shorter than an election, so that a server that comes back hears its leader before it looks for another.
-const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+const PAUSES: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_millis(250));
 /// After a partition TCP may take minutes to try again, so a connection that gets no answer for this long is replaced.
 const SILENCE: Duration = Duration::from_secs(3);
 /// How long one write may take.
@@ -124,13 +123,13 @@ async fn keep_connected(
     peer: Member,
     queued: Arc<Mutex<mpsc::Receiver<PeerMessage>>>,
 ) -> Result<(), Infallible> {
-    let (mut queued, mut pause) = (queued.lock().await, FIRST_PAUSE);
+    let (mut queued, mut pauses) = (queued.lock().await, PAUSES);
     let report = async |contact| _ = server.raft().send(Event::Contact(raft_id(peer.id), contact)).await;
     while !queued.is_closed() {
         let error = match server.dial(&peer.rpc_address, Purpose::Peer(server.caller())).await {
             Ok(stream) => {
                 report(Contact::Made).await;
-                pause = FIRST_PAUSE;
+                pauses.reset();
                 let Err(error) = pass_on(&mut queued, stream).await else { break };
                 tracing::info!(server = peer.name, "lost the connection to a server: {error}");
                 error
@@ -140,8 +139,7 @@ async fn keep_connected(
         tracing::trace!(server = peer.name, "no connection: {error}");
         while queued.try_recv().is_ok() {}
         report(if error.kind() == io::ErrorKind::ConnectionRefused { Contact::Refused } else { Contact::Lost }).await;
-        sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
+        sleep(pauses.next_pause()).await;
     }
     Ok(())
 }

@@ -13,12 +13,14 @@ use rand::RngExt;
 use rand::rngs::StdRng;
 use tokio::sync::oneshot;
 use troupe_model::{Stored, Timestamp};
-use troupe_state::Outcome;
+use troupe_state::{Command, Outcome};
 
 use super::entries::{Label, Seed};
 
 pub struct Proposal {
-    pub command: Bytes,
+    /// Kept to spare this server the decoding.
+    pub command: Box<Command>,
+    pub encoded: Bytes,
     /// A leader's own decision must not be carried into another's term.
     pub only_in_term: Option<u64>,
     /// Dropped when the outcome cannot be known.
@@ -53,10 +55,10 @@ impl Proposals {
                 seeds.push(label.seed);
                 entries.push(Entry {
                     context: label.to_bytes().into(),
-                    data: proposal.command.clone(),
+                    data: proposal.encoded.clone(),
                     ..Entry::default()
                 });
-                bytes += proposal.command.len();
+                bytes += proposal.encoded.len();
                 if bytes >= most_bytes {
                     break;
                 }
@@ -69,9 +71,9 @@ impl Proposals {
         }
     }
 
-    /// Whoever waits for the entry with this seed.
-    pub fn settle(&mut self, seed: &Seed) -> Option<oneshot::Sender<Outcome>> {
-        self.sent.remove(seed).map(|(_, proposal)| proposal.reply)
+    /// The proposal behind the entry with this seed, if it was made here.
+    pub fn settle(&mut self, seed: &Seed) -> Option<Proposal> {
+        self.sent.remove(seed).map(|(_, proposal)| proposal)
     }
 
     /// An entry of `term` is being applied, so what was sent in an earlier one has been lost.

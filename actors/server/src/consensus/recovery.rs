@@ -17,7 +17,7 @@ pub fn recover(disk: &dyn Disk, servers: Vec<Server>) -> Result<(), Fault> {
     }
     let last = log.last();
     for entry in log.entries(state.log_index + 1, last + 1, None, GetEntriesContext::empty(false))? {
-        _ = state.apply(entry.index, entries::read(&entry)?.0);
+        _ = state.apply(entry.index, entries::read(&entry, |_| None)?.0);
     }
     // One past the log, so that the snapshot in use stays whole until this one takes its place.
     let command = Command::Cluster(ClusterCommand::Recover { servers });

@@ -20,6 +20,7 @@ pub struct ServerConfig {
     #[serde(rename = "FailoverHeartbeatTTL")]
     pub failover_heartbeat_ttl: Duration,
     pub raft_snapshot_threshold: u64,
+    pub raft_snapshot_interval: Duration,
     pub raft_trailing_logs: u64,
     #[serde(flatten)]
     pub gc: GcConfig,
@@ -76,6 +77,7 @@ impl ServerConfig {
             min_heartbeat_ttl: server.nonzero("min_heartbeat_ttl", Duration::seconds(10)),
             failover_heartbeat_ttl: server.nonzero("failover_heartbeat_ttl", Duration::minutes(5)),
             raft_snapshot_threshold: server.nonzero("raft_snapshot_threshold", 8192),
+            raft_snapshot_interval: server.nonzero("raft_snapshot_interval", Duration::seconds(10)),
             raft_trailing_logs: server.or("raft_trailing_logs", 10240),
             gc: GcConfig {
                 interval: server.nonzero("job_gc_interval", Duration::minutes(5)),

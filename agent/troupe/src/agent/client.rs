@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use troupe_client::consul::Consul;
 use troupe_client::{ArtifactSettings, Client, GcSettings, NetworkChoice, Seams, Settings, TemplateSettings};
 use troupe_config::{ClientConfig, Config, NameFilter, NamespaceMode, Ranges, Wait};
-use troupe_disk::{DataFolder, RocksDisk};
+use troupe_disk::{Contents, DataFolder, RocksDisk};
 use troupe_docker::Docker;
 use troupe_drivers::network::CniSettings;
 use troupe_drivers::{DeniedIds, Exec, RawExec};
@@ -59,7 +59,7 @@ pub fn assemble(
     consul: Option<Consul>,
 ) -> anyhow::Result<(Client, Reconfigure)> {
     let unusable = |cause| anyhow::Error::msg(troupe_client::unusable_data(cause));
-    let disk = Arc::new(RocksDisk::open(&folder.private("client")?.join("db")).map_err(unusable)?);
+    let disk = Arc::new(RocksDisk::open(&folder.private("client")?.join("db"), Contents::Records).map_err(unusable)?);
     let mut seams = Seams::real(folder.path(), disk, network, http, drivers(config), cni(&config.client))?;
     if config.client.options.drivers.allows("docker") {
         seams.drivers.push(Arc::new(Docker::new(config.plugins.docker.clone(), folder.path())));

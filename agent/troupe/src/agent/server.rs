@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use troupe_config::Config;
-use troupe_disk::{DataFolder, RocksDisk};
+use troupe_disk::{Contents, DataFolder, RocksDisk};
 use troupe_keyring::Keyring;
 use troupe_model::{Id, Member, ServerId};
 use troupe_server::{Compaction, GcSettings, HeartbeatTimes, Joining, Seams, Server, Settings};
@@ -23,7 +23,7 @@ pub fn assemble(
 ) -> anyhow::Result<(Server, Keyring)> {
     let bind = &config.network.bind;
     let ports = vec![listen("rpc", bind.rpc)?, listen("serf", bind.serf)?];
-    let disk = RocksDisk::open(&folder.private("server/raft")?.join("db"));
+    let disk = RocksDisk::open(&folder.private("server/raft")?.join("db"), Contents::Log);
     let disk = Arc::new(disk.map_err(|cause| anyhow::Error::msg(troupe_server::unusable_data(cause)))?);
     let id = folder.remembered("server/node-id", || ServerId::random(&mut rand::rng()))?;
     peers_file::apply_if_present(&folder.path().join("server/raft/peers.json"), &*disk, id)?;
@@ -59,6 +59,7 @@ fn settings(config: &Config, id: ServerId) -> Settings {
         },
         compaction: Compaction {
             snapshot_threshold: server.raft_snapshot_threshold,
+            snapshot_interval: server.raft_snapshot_interval.to_std(),
             trailing_logs: server.raft_trailing_logs,
         },
         autopilot: config.autopilot.clone(),

@@ -100,7 +100,7 @@ impl Nemesis {
         };
         let servers = (0..SERVERS).map(|number| agent(format!("server{number}"), Role::Server)).collect();
         let clients = (0..CLIENTS).map(|number| agent(format!("client{number}"), Role::Client)).collect();
-        let hcl = "server { raft_snapshot_threshold = 200 raft_trailing_logs = 20 }\n\
+        let hcl = "server { raft_snapshot_threshold = 200 raft_snapshot_interval = \"100ms\" raft_trailing_logs = 20 }\n\
                    autopilot { server_stabilization_time = \"200ms\" last_contact_threshold = \"1s\" }\n\
                    client { disk_total_mb = 10000 }";
         Self { cluster: Cluster::of(servers, clients, hcl), machines, rng: StdRng::seed_from_u64(seed) }

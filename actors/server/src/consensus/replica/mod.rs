@@ -20,7 +20,7 @@ use super::journal::{Batch, Loaded, Saved};
 use super::log::{Log, Position, manifest};
 use super::membership::{configuration, raft_id};
 use super::patience::{self, Patience};
-use super::proposals::{Forwarded, Proposals};
+use super::proposals::{Forwarded, Proposal, Proposals};
 use super::reads::Reads;
 
 pub const TICK: Duration = Duration::from_millis(50);
@@ -213,7 +213,12 @@ impl Replica {
                 self.reads.retry();
             }
             self.bytes_since_snapshot += entry.data.len();
-            let (contents, change) = entries::read(&entry)?;
+            let mut waiting = None;
+            let (contents, change) = entries::read(&entry, |seed| {
+                let Proposal { command, reply, .. } = self.proposals.settle(seed)?;
+                waiting = Some(reply);
+                Some(*command)
+            })?;
             if let Some(change) = change {
                 self.node.mut_store().members = self.node.apply_conf_change(&change)?;
                 // An earlier leader may have proposed this one's removal, and raft would let it go on.
@@ -221,9 +226,8 @@ impl Replica {
                     self.forget_leader();
                 }
             }
-            let seed = contents.seed;
             let outcome = self.state.apply(entry.index, contents);
-            answers.extend(self.proposals.settle(&seed).map(|reply| (reply, outcome)));
+            answers.extend(waiting.map(|reply| (reply, outcome)));
         }
         self.node.advance_apply_to(self.state.log_index);
         // Whoever is told of a write must find it in the next read.

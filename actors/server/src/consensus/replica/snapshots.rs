@@ -13,6 +13,8 @@ use crate::consensus::journal::Saved;
 
 /// A log this long is worth a snapshot however few entries it has, because it is all in memory.
 const LONG_LOG_BYTES: usize = 256 << 10;
+/// One this long does not wait for the interval.
+const URGENT_LOG_BYTES: usize = 64 << 20;
 /// The most that is kept of the log before a snapshot.
 const TRAILING_BYTES: usize = 16 << 20;
 
@@ -26,6 +28,10 @@ impl Replica {
 
     pub fn snapshot_sent(&mut self, peer: u64, status: SnapshotStatus) {
         self.node.report_snapshot(peer, status);
+    }
+
+    pub fn needs_snapshot_soon(&self) -> bool {
+        self.bytes_since_snapshot >= URGENT_LOG_BYTES
     }
 
     /// The state to snapshot, with its term, once the log is long enough. A log shorter than the last snapshot never
