@@ -12,7 +12,7 @@ use troupe_state::acl::Denial;
 pub type Reply = Result<HttpResponse, ApiError>;
 
 /// A status, and the cause in plain text.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct ApiError {
     pub status: StatusCode,
     pub message: String,

@@ -20,6 +20,7 @@ use troupe_state::{Applied, Command};
 use crate::access::Access;
 use crate::body::{self, Body};
 use crate::error::{ApiError, Reply};
+use crate::reads::crowd::Gathering;
 use crate::router::Route;
 use crate::{Api, Door};
 
@@ -31,6 +32,8 @@ pub struct Request {
     pub route: &'static Route,
     /// `None` if there is nothing to decide: ACLs are off, the route is public, or a server has decided.
     pub access: Option<Rc<Access>>,
+    /// Of a query that others may wait with.
+    pub gathering: Option<Gathering>,
     /// What the route's `*` stands for.
     pub name: String,
     /// Until the body is read.
@@ -58,6 +61,7 @@ impl Request {
             takes_gzip,
             route,
             access: None,
+            gathering: None,
             name,
             payload: Some(payload),
             body: Body::default(),
@@ -84,6 +88,11 @@ impl Request {
     /// Whether it came from another agent.
     pub fn is_forwarded(&self) -> bool {
         matches!(self.door, Door::Agent | Door::Server)
+    }
+
+    /// The path and the query, as they were sent.
+    pub fn address(&self) -> &str {
+        self.http.uri().path_and_query().map_or("", |it| it.as_str())
     }
 
     /// Every value of a parameter, empty ones too.

@@ -18,7 +18,7 @@ use troupe_supervision::{Child, Scope, Spec};
 use troupe_transport::{Accepted, Listener, Quota};
 
 use crate::error::{ApiError, Reply};
-use crate::reads::shelf;
+use crate::reads::{crowd, shelf};
 use crate::request::Request;
 use crate::share::Share;
 use crate::{Api, Door, compress, forward, origin, router};
@@ -122,8 +122,9 @@ async fn dispatch(api: Arc<Api>, door: Door, http: HttpRequest, payload: web::Pa
     }
     let guard = request.access.clone().map(|access| (access, request.api.clone()));
     let response = match way {
-        Some(way) => forward::pass_on(request, way).await?,
-        None => (route.handler)(request).await?,
+        // Boxed, or every request would have to make room for it.
+        Some(way) => Box::pin(forward::pass_on(request, way)).await?,
+        None => crowd::answer(request).await?,
     };
     Ok(match guard {
         Some((access, api)) => access.watch_over(api, response),

@@ -1,6 +1,8 @@
 //! The conventions of the API, and the endpoints that no other test has a use for.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::time::{Duration, Instant};
 
 use crate::harness::*;
 
@@ -94,4 +96,58 @@ fn a_token_cannot_be_made_global_later() {
     let path = format!("/v1/acl/token/{}", token["AccessorID"].as_str().unwrap());
     let (status, reply) = cluster.servers[0].call("PUT", &path, token);
     assert!(status == 400 && reply.to_string().contains("Global"), "{reply}");
+}
+
+#[test]
+fn a_body_may_name_the_namespace_and_then_needs_the_rights_there() {
+    let cluster = Cluster::guarded(1, 0);
+    let server = &cluster.servers[0];
+    ["a", "b"].iter().for_each(|name| _ = server.put(&format!("/v1/namespace/{name}"), json!({"Name": name})));
+    let token = server.token_with("a", r#"namespace "a" { variables { path "*" { capabilities = ["write"] } } }"#);
+    let put = |path, namespace| {
+        server.call_as(&token, "PUT", path, json!({"Namespace": namespace, "Items": {"key": "value"}})).0
+    };
+    assert_eq!([put("/v1/var/own", "a"), put("/v1/var/other?namespace=a", "b")], [200, 403]);
+    assert_eq!(server.get("/v1/vars?namespace=*")[0]["Namespace"], "a");
+
+    let hcl = format!("job \"j\" {{\n namespace = \"a\"\n group \"g\" {{\n {} }}\n}}", shell_task("t", IDLE, ""));
+    let job = server.put("/v1/jobs/parse", json!({"JobHCL": hcl}));
+    server.put("/v1/jobs", json!({"Job": job, "Namespace": "b"}));
+    server.put("/v1/jobs?namespace=default", json!({"Job": job, "Namespace": "b"}));
+    let listed = server.get("/v1/jobs?namespace=*");
+    assert_eq!(items(&listed).iter().map(|job| &job["Namespace"]).collect::<Vec<_>>(), ["b", "default"]);
+}
+
+#[test]
+fn like_blocking_queries_each_wait_their_time_outlive_the_first_and_keep_their_own_rights() {
+    let cluster = Cluster::guarded(1, 0);
+    let server = &cluster.servers[0];
+    let write = |value: &str| server.put("/v1/var/watched", json!({"Items": {"key": value}}))["ModifyIndex"].clone();
+    let reader = server.token_with("r", r#"namespace "*" { variables { path "*" { capabilities = ["read"] } } }"#);
+    let path = format!("/v1/var/watched?index={}", write("old"));
+    let ask = |token: &str, wait: &str| {
+        let mut stream = TcpStream::connect(server.url().trim_start_matches("http://")).unwrap();
+        let headers = format!("Host: localhost\r\nX-Nomad-Token: {token}\r\nConnection: close");
+        let asked = Instant::now();
+        write!(stream, "GET {path}&wait={wait} HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+        (asked, stream)
+    };
+    let hear = |(asked, stream): (Instant, TcpStream)| (std::io::read_to_string(stream).unwrap(), asked.elapsed());
+
+    let mut patient: Vec<_> = (0..40).map(|number| ask([&server.token, &reader][number % 2], "5m")).collect();
+    std::thread::scope(|threads| {
+        for _ in 0..10 {
+            std::thread::sleep(Duration::from_millis(10));
+            threads.spawn(|| {
+                let (reply, waited) = hear(ask(&reader, "320ms"));
+                assert!(reply.contains(r#""key":"old""#) && waited.as_millis() >= 320, "{waited:?}: {reply}");
+            });
+        }
+    });
+    patient.drain(..20);
+    server.delete("/v1/acl/policy/r");
+    write("new");
+    for (number, (reply, _)) in patient.into_iter().map(hear).enumerate() {
+        assert!(reply.contains([r#""key":"new""#, "403 Forbidden"][number % 2]), "{reply}");
+    }
 }

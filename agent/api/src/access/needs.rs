@@ -40,6 +40,8 @@ pub enum Needs {
     AllocHost,
     /// On the variable that the path names.
     Variable(Capability),
+    /// On some variable. The handler learns which, and calls [`Request::require`].
+    SomeVariable(Capability),
     /// On the node pool that the path names.
     Pool(Capability),
     /// On some node pool. The handler learns which, and calls [`Request::require`].
@@ -88,6 +90,7 @@ impl Needs {
             Self::AllocData => of_alloc(&[ReadFs]) || as_node(Inherit),
             Self::AllocHost => as_node(Host),
             Self::Variable(wanted) => on(Object::variable(request.namespace(), &request.name), wanted),
+            Self::SomeVariable(wanted) => rights.allow_somewhere(Realm::Variables, &[wanted]),
             Self::Pool(wanted) => on(Object::named(Realm::NodePool, &request.name), wanted),
             Self::SomePool(wanted) => rights.allow_somewhere(Realm::NodePool, &[wanted]),
         }
@@ -100,7 +103,7 @@ impl Needs {
             Self::Node(wanted) => format!("node:{wanted}"),
             Self::Agent(wanted) => format!("agent:{wanted}"),
             Self::Operator(wanted) => format!("operator:{wanted}"),
-            Self::Variable(wanted) => format!("variables:{wanted}"),
+            Self::Variable(wanted) | Self::SomeVariable(wanted) => format!("variables:{wanted}"),
             Self::Pool(wanted) | Self::SomePool(wanted) => format!("node_pool:{wanted}"),
             Self::Exec => format!("namespace:{AllocExec} and, for raw_exec, {AllocNodeExec}"),
             Self::AllocData => format!("namespace:{ReadFs}"),

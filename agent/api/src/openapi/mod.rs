@@ -126,8 +126,10 @@ fn parameters(route: &Route, words: &Words) -> Vec<Value> {
         Place::NamedAgent => "node_id server_id",
         _ => "",
     };
-    let is_in_namespace =
-        matches!(route.needs, Needs::Namespace(_) | Needs::Listing(_) | Needs::SomeNamespace(_) | Needs::Variable(_));
+    let is_in_namespace = matches!(
+        route.needs,
+        Needs::Namespace(_) | Needs::Listing(_) | Needs::SomeNamespace(_) | Needs::Variable(_) | Needs::SomeVariable(_)
+    );
     let own =
         words.parameters.replace("LIST", "BLOCKING PAGING").replace("BLOCKING", BLOCKING).replace("PAGING", PAGING);
     let all = [if is_in_namespace { "namespace" } else { "" }, of_place, &own].join(" ");

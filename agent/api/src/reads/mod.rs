@@ -1,17 +1,18 @@
 //! Reading the state: consistency and blocking, written once for every route.
 
+pub mod crowd;
 mod lists;
+mod page;
 pub mod shelf;
 
 use std::ops::Deref;
 use std::sync::Arc;
 
-use actix_web::{HttpResponse, HttpResponseBuilder};
+use actix_web::http::header::{HeaderName, HeaderValue};
 use serde::Serialize;
 use troupe_model::{Duration, Index};
 use troupe_state::{InState, State, Subject, Topic};
 
-use self::shelf::Page;
 use crate::error::{ApiError, Reply};
 use crate::request::Request;
 
@@ -39,7 +40,7 @@ impl Request {
         }
         drop(now);
         let news = self.server().store().until(topics, |state| Some(seen(state.clone())).filter(|it| it.index > known));
-        match tokio::time::timeout(patience.min(LONGEST_WAIT).to_std(), news).await {
+        match self.gathering.clone().unwrap_or_default().wait(patience.min(LONGEST_WAIT).to_std(), news).await {
             Ok(news) => self.readmit(&news).map(|()| news),
             Err(_) => Ok(seen(self.state().await?)),
         }
@@ -83,31 +84,33 @@ impl Deref for Seen<'_> {
 
 impl Seen<'_> {
     pub fn reply(&self, value: &impl Serialize) -> Reply {
-        self.request.finish(self.with_headers(HttpResponse::Ok()), value)
+        self.with_headers(self.request.reply(value))
     }
 
-    /// A record, which must follow from the state alone. Or a 404 that has an index all the same, so that a caller can wait for the thing to appear.
+    /// A record, which must follow from the state alone. A 404 has an index all the same, so that a caller can wait
+    /// for the thing to appear.
     pub fn found(&self, what: &str, value: Option<impl Serialize>) -> Reply {
         match value {
             Some(value) => self.share(|| self.request.reply(&value)),
-            None => Ok(self.with_headers(HttpResponse::NotFound()).body(format!("{what} not found"))),
+            None => self.with_headers(Ok(ApiError::not_found(what).into_response())),
         }
     }
 
     /// What `write` gives, unless the same has just been written.
     fn share(&self, write: impl FnOnce() -> Reply) -> Reply {
-        let Page { headers, body } = shelf::page(self.request, &self.state, write)?;
-        let mut response = self.with_headers(HttpResponse::Ok());
-        headers.into_iter().for_each(|header| _ = response.insert_header(header));
-        Ok(response.body(body))
+        self.with_headers(shelf::reply(self.request, &self.state, write))
     }
 
-    fn with_headers(&self, mut response: HttpResponseBuilder) -> HttpResponseBuilder {
-        let server = self.request.server();
-        response
-            .insert_header(("x-nomad-index", self.index))
-            .insert_header(("x-nomad-knownleader", if server.has_leader() { "true" } else { "false" }))
-            .insert_header(("x-nomad-lastcontact", server.out_of_touch().as_millis() as u64));
-        response
+    fn with_headers(&self, reply: Reply) -> Reply {
+        const NAMES: [HeaderName; 3] = [
+            HeaderName::from_static("x-nomad-index"),
+            HeaderName::from_static("x-nomad-knownleader"),
+            HeaderName::from_static("x-nomad-lastcontact"),
+        ];
+        let (mut response, server) = (reply?, self.request.server());
+        let has_leader = HeaderValue::from_static(if server.has_leader() { "true" } else { "false" });
+        let values = [self.index.into(), has_leader, (server.out_of_touch().as_millis() as u64).into()];
+        NAMES.into_iter().zip(values).for_each(|(name, value)| _ = response.headers_mut().insert(name, value));
+        Ok(response)
     }
 }

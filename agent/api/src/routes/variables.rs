@@ -29,7 +29,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         get("/v1/vars", Needs::Filtering, list),
         get("/v1/var/*", Needs::Variable(Read), read),
-        put("/v1/var/*", Needs::Variable(Write), write),
+        put("/v1/var/*", Needs::SomeVariable(Write), write),
         delete("/v1/var/*", Needs::Variable(Destroy), remove),
     ]
 }
@@ -116,14 +116,18 @@ async fn read(request: Request) -> Reply {
 
 #[derive(Deserialize, Default)]
 #[serde(default, rename_all = "PascalCase")]
-struct Write {
+struct Change {
+    /// It outranks the request's.
+    namespace: Option<String>,
     items: Items,
     lock: Terms,
 }
 
 async fn write(mut request: Request) -> Reply {
-    let Write { mut items, lock: terms } = request.body().await?;
-    let (key, check_index) = (key_of(&request), request.parsed("cas")?);
+    let Change { namespace, mut items, lock: terms } = request.body().await?;
+    let (mut key, check_index) = (key_of(&request), request.parsed("cas")?);
+    key.namespace = namespace.map_or(key.namespace, Into::into);
+    request.require(Object::variable(&key.namespace, &key.path), &[Write])?;
     let seal = async |items: &Items| request.keyring().seal(&Place::Variable(key.clone()), items).await;
     check(&key.path, &items).map_err(ApiError::bad_request)?;
     let holder =
@@ -145,7 +149,10 @@ async fn write(mut request: Request) -> Reply {
         VariableCommand::Put { key: key.clone(), items: seal(&items).await?, check_index, holder }
     };
     let is_put = matches!(command, VariableCommand::Put { .. });
-    carry_out(&request, command, async |state, index| {
+    if !is_put && check_index.is_some() {
+        return Err(ApiError::bad_request("cas cannot be used with a lock's operations"));
+    }
+    carry_out(&request, &key, command, async |state, index| {
         let mut view = View::outline(state, &key);
         if is_put {
             // Another write may have followed already. The caller must be told of its own, or its next
@@ -160,8 +167,9 @@ async fn write(mut request: Request) -> Reply {
 }
 
 async fn remove(request: Request) -> Reply {
-    let command = VariableCommand::Delete { key: key_of(&request), check_index: request.parsed("cas")? };
-    carry_out(&request, command, async |_, index| {
+    let key = key_of(&request);
+    let command = VariableCommand::Delete { key: key.clone(), check_index: request.parsed("cas")? };
+    carry_out(&request, &key, command, async |_, index| {
         Ok(HttpResponse::NoContent().insert_header(("x-nomad-index", index)).finish())
     })
     .await
@@ -170,6 +178,7 @@ async fn remove(request: Request) -> Reply {
 /// A conflict is answered with the variable as it is.
 async fn carry_out(
     request: &Request,
+    key: &VariableKey,
     command: VariableCommand,
     reply: impl AsyncFnOnce(&State, Index) -> Reply,
 ) -> Reply {
@@ -178,10 +187,9 @@ async fn carry_out(
     match outcome {
         Ok(applied) => reply(&state, applied.index).await,
         Err(WriteError::Refused(Refusal::Conflict(_))) => {
-            let key = key_of(request);
             let mut conflict = HttpResponse::Conflict();
             conflict.insert_header(("x-nomad-index", state.variables.index()));
-            request.finish(conflict, &View::shown_to(request, &state, &key).await?.without_lock_id())
+            request.finish(conflict, &View::shown_to(request, &state, key).await?.without_lock_id())
         }
         Err(error) => Err(error.into()),
     }

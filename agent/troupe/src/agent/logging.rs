@@ -64,7 +64,8 @@ impl Outputs {
             lines.push(layer(format, BoxMakeWriter::new(move || tap.clone())));
         }
         let levels = self.monitors.values().map(|(format, _)| format.level);
-        targets(levels.fold(self.standard.level, Ord::min)).and_then(lines).boxed()
+        // With the filter outermost, each place that logs asks only once whether it is wanted.
+        lines.and_then(targets(levels.fold(self.standard.level, Ord::min))).boxed()
     }
 }
 

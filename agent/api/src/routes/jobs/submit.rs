@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use troupe_jobspec::{JobFile, Options};
 use troupe_model::job::{Job, Report};
-use troupe_model::{DEFAULT_NAMESPACE, Index, json};
+use troupe_model::{Index, json};
 use troupe_state::Command;
 use troupe_state::acl::Capability::*;
 use troupe_state::acl::{Object, Realm};
@@ -52,15 +52,25 @@ async fn parse(mut request: Request) -> Reply {
     }
 }
 
-/// Takes the job out of a body, puts it in the namespace and region of the request, and checks it.
-fn examine(request: &Request, body: &mut Value, wanted: AnyOf) -> Result<(Job, Report), ApiError> {
+/// Takes the job out of a body and checks it. The request's namespace outranks the body's, and that the job's.
+fn examine_body(request: &Request, body: &mut Value, wanted: AnyOf) -> Result<(Job, Report), ApiError> {
     let tree = body.as_object_mut().and_then(|body| json::take(body, "Job"));
-    let mut job = match Job::from_json(tree.ok_or_else(|| ApiError::bad_request("the body has no Job"))?) {
+    let tree = tree.ok_or_else(|| ApiError::bad_request("the body has no Job"))?;
+    examine(request, tree, request.param("namespace").or_else(|| namespace_in(body)), wanted)
+}
+
+fn namespace_in(object: &Value) -> Option<&str> {
+    json::get(object.as_object()?, "Namespace")?.as_str()
+}
+
+/// Puts a job in this region and, if one is given, in another namespace, and checks it.
+fn examine(request: &Request, tree: Value, namespace: Option<&str>, wanted: AnyOf) -> Result<(Job, Report), ApiError> {
+    let mut job = match Job::from_json(tree) {
         Ok(job) => job,
         Err(error) => return Ok((Job::default(), Report { errors: error.problems, ..Report::default() })),
     };
-    if request.namespace() != DEFAULT_NAMESPACE {
-        request.namespace().clone_into(&mut job.namespace);
+    if let Some(namespace) = namespace {
+        namespace.clone_into(&mut job.namespace);
     }
     request.require(Object::namespace(&job.namespace), wanted)?;
     let (mut report, region) = (job.validate(), &request.server().settings().region);
@@ -70,13 +80,17 @@ fn examine(request: &Request, body: &mut Value, wanted: AnyOf) -> Result<(Job, R
     if !request.name.is_empty() && request.name != job.id {
         report.errors.push(format!("the job's ID is {:?}, and the path names {:?}", job.id, request.name));
     }
+    let asks_for_more = job.groups.iter().flat_map(|it| &it.tasks).any(|task| task.resources.memory_max_mb != 0);
+    if asks_for_more && !request.server().store().snapshot().scheduler_config().memory_oversubscription {
+        report.warnings.push("memory_max has no effect until the scheduler's memory oversubscription is on".to_owned());
+    }
     region.clone_into(&mut job.region);
     Ok((job, report))
 }
 
 /// The body's job and its warnings, if it has no errors. Each error has a line to itself.
 pub(super) fn valid_job(request: &Request, body: &mut Value, wanted: AnyOf) -> Result<(Job, Vec<String>), ApiError> {
-    match examine(request, body, wanted)? {
+    match examine_body(request, body, wanted)? {
         (job, Report { errors, warnings }) if errors.is_empty() => Ok((job, warnings)),
         (_, report) => Err(ApiError::bad_request(report.errors.join("\n"))),
     }
@@ -91,7 +105,7 @@ pub(super) fn require_volumes(request: &Request, job: &Job) -> Result<(), ApiErr
 
 async fn validate(mut request: Request) -> Reply {
     let mut body = request.json().await?;
-    let (_, Report { errors, warnings }) = examine(&request, &mut body, VALIDATE)?;
+    let (_, Report { errors, warnings }) = examine_body(&request, &mut body, VALIDATE)?;
     let (error, warnings) = (errors.join("\n"), warnings.join("\n"));
     request.reply(
         &json!({"DriverConfigValidated": true, "ValidationErrors": errors, "Error": error, "Warnings": warnings}),
@@ -104,7 +118,8 @@ async fn validate_file(mut request: Request) -> Reply {
     let options = Options { variables, flags: variable_flags.into_iter().collect(), ..Options::default() };
     let (job, problems) = match JobFile::read("job", &source, &options) {
         Ok(file) => {
-            let (_, Report { errors, .. }) = examine(&request, &mut json!({"Job": file.job}), VALIDATE)?;
+            let namespace = namespace_in(&file.job).or(request.param("namespace"));
+            let (_, Report { errors, .. }) = examine(&request, file.job.clone(), namespace, VALIDATE)?;
             let problems = file.explain(errors.iter().map(String::as_str));
             (problems.is_empty().then_some(file.job), problems)
         }
