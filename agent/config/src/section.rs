@@ -154,12 +154,9 @@ impl<'a> Section<'a> {
 
     fn unknown(&mut self, key: &str, known: &[&unsupported::Entry]) {
         let names = self.asked.keys().map(String::as_str).chain(known.iter().flat_map(|entry| entry.keys()));
-        let near = names
-            .chain(unsupported::blocks_within(&self.path))
-            .map(|name| (strsim::damerau_levenshtein(&key.to_lowercase(), name), name))
-            .filter(|&(distance, name)| name != key && distance <= name.len().div_ceil(4))
-            .min();
-        let hint = near.map(|(_, name)| format!("; did you mean `{name}`?")).unwrap_or_default();
+        let others = names.chain(unsupported::blocks_within(&self.path)).filter(|name| *name != key);
+        let hint =
+            troupe_model::closest(key, others).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default();
         self.take(key);
         self.error(key, format!("there is no such setting{hint}"));
     }

@@ -7,6 +7,7 @@ mod deployment;
 pub mod docker;
 mod evaluation;
 pub mod filter;
+pub mod go;
 mod ids;
 pub mod job;
 pub mod json;

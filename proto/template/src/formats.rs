@@ -19,11 +19,6 @@ pub fn to_pretty_json(value: &Value) -> String {
     serde_json::to_string_pretty(value).expect("every key is text")
 }
 
-/// Makes JSON safe inside HTML, as Go does unless it is told not to.
-pub fn html_safe(json: &str) -> String {
-    json.replace('<', "\\u003c").replace('>', "\\u003e").replace('&', "\\u0026")
-}
-
 pub fn from_json(text: &str) -> Outcome {
     serde_json::from_str(text).map(|json| Value::from_json(&json)).map_err(|why| why.to_string())
 }

@@ -26,10 +26,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function("yamlencode", 1..=1, |call| Ok(yaml::encode(&call.args[0]).into())),
 ];
 
-/// JSON as Go writes it, which is safe inside HTML.
 pub(super) fn json_text(value: &Value) -> String {
-    let escape = |text: String, letter: char| text.replace(letter, &format!("\\u{:04x}", u32::from(letter)));
-    ['<', '>', '&', '\u{2028}', '\u{2029}'].into_iter().fold(value.to_json().to_string(), escape)
+    troupe_model::go::html_safe(value.to_json().to_string())
 }
 
 fn csvdecode(call: &Call<'_>) -> Outcome {

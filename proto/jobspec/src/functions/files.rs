@@ -1,10 +1,11 @@
 use std::fs::File;
 use std::io::Read;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use globset::GlobBuilder;
+use troupe_model::go::{base_name, clean_path, dir_name};
 use walkdir::WalkDir;
 
 use super::{Call, Function, Outcome, describe};
@@ -16,15 +17,8 @@ pub(super) const FUNCTIONS: &[Function] = &[
         folder(call)?;
         Ok(shown(&clean(&std::path::absolute(Path::new(".").join(&*call.text(0)?)).map_err(describe)?)))
     }),
-    Function("basename", 1..=1, |call| {
-        let path = call.text(0)?;
-        let last = path.rsplit('/').find(|part| !part.is_empty());
-        Ok(last.unwrap_or(if path.is_empty() { "." } else { "/" }).into())
-    }),
-    Function("dirname", 1..=1, |call| {
-        let path = call.text(0)?;
-        Ok(shown(&clean(Path::new(&path[..path.rfind('/').map_or(0, |slash| slash + 1)]))))
-    }),
+    Function("basename", 1..=1, |call| Ok(base_name(&call.text(0)?).into())),
+    Function("dirname", 1..=1, |call| Ok(dir_name(&call.text(0)?).into())),
     Function("file", 1..=1, |call| {
         String::from_utf8(read(call)?).map(Value::from).map_err(|_| "the file is not UTF-8 text; use filebase64".into())
     }),
@@ -65,7 +59,7 @@ fn read(call: &Call<'_>) -> Result<Vec<u8>, String> {
 }
 
 fn fileset(call: &Call<'_>) -> Outcome {
-    let (top, pattern) = (resolve(call)?.join("."), clean(Path::new(&*call.text(1)?)).display().to_string());
+    let (top, pattern) = (resolve(call)?.join("."), clean_path(&call.text(1)?));
     let glob = GlobBuilder::new(&pattern).literal_separator(true).build().map_err(describe)?.compile_matcher();
     // The walk starts below the pattern's fixed folders, and goes no deeper than the pattern can match.
     let fixed = &pattern[..pattern.find(['*', '?', '[', '{']).unwrap_or(pattern.len())];
@@ -86,17 +80,8 @@ fn fileset(call: &Call<'_>) -> Outcome {
     Ok(Value::set(found))
 }
 
-/// The shortest spelling of a path, without looking at the disk.
 fn clean(path: &Path) -> PathBuf {
-    let mut parts = Vec::new();
-    for part in path.components() {
-        match (part, parts.last()) {
-            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
-            (Component::ParentDir, Some(Component::Normal(_))) => _ = parts.pop(),
-            _ => parts.push(part),
-        }
-    }
-    if parts.is_empty() { ".".into() } else { parts.into_iter().collect() }
+    clean_path(&path.to_string_lossy()).into()
 }
 
 fn shown(path: &Path) -> Value {

@@ -61,6 +61,13 @@ impl<'a> Fields<'a> {
         self.errors.push(format!("{}{key} {why}", self.path));
     }
 
+    /// For what does no harm, so that a job which was once accepted goes on running.
+    pub fn error_if_submitted(&mut self, key: &str, why: &str) {
+        if self.stage == Stage::Submitted {
+            self.error(key, why);
+        }
+    }
+
     fn take<T: Default>(&mut self, key: &'static str, kind: &str, read: impl FnOnce(&'a Value) -> Option<T>) -> T {
         self.asked.push(key);
         let Some(value) = self.entries.remove(key).filter(|value| **value != Value::Null) else { return T::default() };

@@ -263,6 +263,12 @@ impl Mount {
             labels: volume.map("labels"),
             driver: volume.block("driver_config", |driver| (driver.text("name"), driver.map("options"))),
         });
+        let blocks = [("bind", propagation.is_some()), ("tmpfs", tmpfs.is_some()), ("volume", options.is_some())];
+        for (other, _) in
+            blocks.into_iter().filter(|&(name, is_given)| is_given && kind.as_deref().is_some_and(|kind| kind != name))
+        {
+            it.error_if_submitted(&format!("{other}_options"), &format!("needs the type {other}"));
+        }
         let kind = match kind.as_deref() {
             Some("bind") => {
                 if source.is_none() {

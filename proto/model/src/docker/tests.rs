@@ -33,3 +33,9 @@ fn a_reference_is_judged_once_it_is_filled_in() {
     assert!(read(config.clone(), Stage::Submitted).is_ok());
     assert!(read(config, Stage::Interpolated).is_err());
 }
+
+#[test]
+fn options_for_another_type_of_mount_are_refused() {
+    let config = json!({"image": "x", "mount": [{"type": "tmpfs", "target": "/x", "volume_options": {}}]});
+    assert_eq!(read(config, Stage::Submitted).unwrap_err(), ["mount.volume_options needs the type volume"]);
+}

@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{ArtifactMode, Constraint, Identity, Job, Operator, Service, Task, TaskGroup};
+use super::{ArtifactMode, Constraint, Identity, Job, Network, Operator, Service, Task, TaskGroup};
 use crate::json::{get, get_mut, is_set, take};
 use crate::{Duration, docker};
 
@@ -225,10 +225,24 @@ fn publish_ports(task: &mut Object, networks: &[Value]) {
 
 /// `distinct_hosts = false` constrains nothing.
 fn drop_disabled(constraints: &mut Vec<Constraint>) {
-    constraints.retain(|it| it.operator != Operator::DistinctHosts || it.value != "false");
+    let is_off = |value: &str| ["false", "f", "0"].iter().any(|off| off.eq_ignore_ascii_case(value));
+    constraints.retain(|it| it.operator != Operator::DistinctHosts || !is_off(&it.value));
 }
 
+/// Those that contradict each other stay apart, for validation to refuse.
 fn merge_networks(group: &mut TaskGroup) {
+    fn agree<T: PartialEq + Default>(networks: &[Network], setting: impl Fn(&Network) -> &T) -> bool {
+        let mut given = networks.iter().map(setting).filter(|value| **value != T::default());
+        given.next().is_none_or(|first| given.all(|value| value == first))
+    }
+    let all = &group.networks;
+    if !(agree(all, |it| &it.mode)
+        && agree(all, |it| &it.hostname)
+        && agree(all, |it| &it.dns)
+        && agree(all, |it| &it.cni))
+    {
+        return;
+    }
     let merged = group.networks.drain(..).reduce(|mut all, mut next| {
         all.reserved_ports.append(&mut next.reserved_ports);
         all.dynamic_ports.append(&mut next.dynamic_ports);

@@ -155,3 +155,10 @@ fn the_manual_lists_every_feature_that_is_refused() {
     let missing: Vec<_> = Feature::ALL.iter().filter(|feature| !manual.contains(&format!("| {feature} |"))).collect();
     assert!(missing.is_empty(), "{missing:?}");
 }
+
+#[test]
+fn network_blocks_are_merged_unless_they_contradict_each_other() {
+    let networks = |second: Value| [("group/Networks", json!([{"Mode": "bridge", "Hostname": "a"}, second]))];
+    assert_eq!(job(&networks(json!({"Mode": "bridge"}))).groups[0].networks.len(), 1);
+    assert!(errors(&networks(json!({"Hostname": "b"}))).contains("network blocks differ"));
+}

@@ -7,11 +7,12 @@ use base64::engine::GeneralPurpose;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 use data_encoding::{BASE32, HEXLOWER};
 use md5::{Digest, Md5};
+use troupe_model::go::html_safe;
 use troupe_model::{AllocId, Id};
 
 use super::{Call, Function, ok};
 use crate::exec::Outcome;
-use crate::formats::{from_json, from_yaml, html_safe, to_json, to_pretty_json, to_toml, to_yaml};
+use crate::formats::{from_json, from_yaml, to_json, to_pretty_json, to_toml, to_yaml};
 use crate::value::{Entries, Value};
 
 const DIGITS: &str = "0123456789";
@@ -34,9 +35,9 @@ pub const ALL: &[Function] = &[
     Function("hmacSHA256Hex", 2..=2, |call| {
         hex(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, call.text(1)?.as_bytes()), call.text(0)?.as_bytes()).as_ref())
     }),
-    Function("toJSON sprig_toJson sprig_mustToJson", 1..=1, |call| ok(html_safe(&to_json(&call.args[0])))),
+    Function("toJSON sprig_toJson sprig_mustToJson", 1..=1, |call| ok(html_safe(to_json(&call.args[0])))),
     Function("toJSONPretty sprig_toPrettyJson sprig_mustToPrettyJson", 1..=1, |call| {
-        ok(html_safe(&to_pretty_json(&call.args[0])))
+        ok(html_safe(to_pretty_json(&call.args[0])))
     }),
     Function("toUnescapedJSON sprig_toRawJson sprig_mustToRawJson", 1..=1, |call| ok(to_json(&call.args[0]))),
     Function("toUnescapedJSONPretty", 1..=1, |call| ok(to_pretty_json(&call.args[0]))),

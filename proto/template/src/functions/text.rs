@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use regex::{NoExpand, Regex};
+use troupe_model::go::{base_name, clean_path, dir_name};
 
 use super::{ANY, Call, Function, go, ok};
 use crate::exec::Outcome;
@@ -119,12 +120,9 @@ pub const ALL: &[Function] = &[
         let quote = |it: char| if r"\.+*?()|[]{}^$".contains(it) { format!("\\{it}") } else { it.to_string() };
         ok(call.text(0)?.chars().map(quote).collect::<String>())
     }),
-    Function("sprig_clean sprig_osClean", 1..=1, |call| ok(clean(call.text(0)?))),
-    Function("sprig_dir sprig_osDir", 1..=1, |call| ok(clean(call.text(0)?.trim_end_matches(|letter| letter != '/')))),
-    Function("sprig_base sprig_osBase", 1..=1, |call| {
-        let path = call.text(0)?;
-        ok(path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(if path.is_empty() { "." } else { "/" }))
-    }),
+    Function("sprig_clean sprig_osClean", 1..=1, |call| ok(clean_path(call.text(0)?))),
+    Function("sprig_dir sprig_osDir", 1..=1, |call| ok(dir_name(call.text(0)?))),
+    Function("sprig_base sprig_osBase", 1..=1, |call| ok(base_name(call.text(0)?))),
     Function("sprig_ext sprig_osExt", 1..=1, |call| {
         let path = call.text(0)?;
         ok(path.rfind(['.', '/']).map(|place| &path[place..]).filter(|end| end.starts_with('.')).unwrap_or(""))
@@ -243,15 +241,4 @@ fn replace(call: &mut Call, text: usize, new: usize, expands: bool) -> Outcome {
     let copies = if expands { new.matches('$').count() } else { 0 };
     call.run.afford_text(pattern.find_iter(text).count().saturating_mul(new.len()) + copies * text.len())?;
     ok(&*if expands { pattern.replace_all(text, new) } else { pattern.replace_all(text, NoExpand(new)) })
-}
-
-fn clean(path: &str) -> String {
-    let (root, mut parts) = (if path.starts_with('/') { "/" } else { "" }, Vec::new());
-    for part in path.split('/').filter(|part| !["", "."].contains(part)) {
-        match part {
-            ".." if parts.pop_if(|last| *last != "..").is_some() || !root.is_empty() => {}
-            _ => parts.push(part),
-        }
-    }
-    Some(root.to_owned() + &parts.join("/")).filter(|path| !path.is_empty()).unwrap_or_else(|| ".".to_owned())
 }

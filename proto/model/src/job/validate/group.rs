@@ -69,6 +69,7 @@ fn check_ports(group: &TaskGroup, found: &mut Findings) {
             }
         });
     }
+    found.require(group.networks.len() < 2, "its network blocks differ in mode, hostname, dns or cni");
     for network in &group.networks {
         for port in network.reserved_ports.iter().filter(|port| port.value == 0) {
             found.error(format_args!("port {:?}: a static port needs a number", port.label));
