@@ -1,8 +1,31 @@
-//! When RocksDB is linked from a prebuilt folder, tells the binary where to find it at run time.
+//! What the linker needs to know beyond the crates.
 
-fn main() {
+use std::path::Path;
+use std::{env, fs, io};
+
+fn main() -> io::Result<()> {
+    // When RocksDB is linked from a prebuilt folder, the binary must find it there at run time.
     println!("cargo::rerun-if-env-changed=ROCKSDB_LIB_DIR");
-    if let Ok(folder) = std::env::var("ROCKSDB_LIB_DIR") {
+    if let Ok(folder) = env::var("ROCKSDB_LIB_DIR") {
         println!("cargo::rustc-link-arg=-Wl,-rpath,{folder}");
     }
+
+    println!("cargo::rerun-if-changed=link-order.txt");
+    let setting = |name| env::var(name).unwrap_or_default();
+    // mold and gold cannot read such a script.
+    let has_usual_linker = !setting("CARGO_ENCODED_RUSTFLAGS").contains("fuse-ld");
+    if setting("PROFILE") == "release" && has_usual_linker {
+        let script = Path::new(&setting("OUT_DIR")).join("order.ld");
+        fs::write(&script, linker_script(&fs::read_to_string("link-order.txt")?))?;
+        println!("cargo::rustc-link-arg-bins=-T{}", script.display());
+    }
+    Ok(())
+}
+
+/// Puts the functions that begin with these names side by side. The kernel maps code 64 KB at a time, so if they lay
+/// scattered, an agent would hold nearly all of the binary. A name that matches nothing does no harm.
+fn linker_script(names: &str) -> String {
+    let names = names.lines().filter(|line| !line.starts_with('#'));
+    let sections: String = names.map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n")).collect();
+    format!("SECTIONS {{ .text.used : {{\n*(.text.startup*)\n{sections}}} }} INSERT BEFORE .text;\n")
 }

@@ -142,7 +142,7 @@ fn known_ids(root: &Command, words: &[&str], kind: &str, prefix: &str) -> Option
 
 #[test]
 fn verbs_flags_values_and_ids_are_completed() {
-    let root = crate::root_command(&Command::new("troupe"));
+    let root = crate::root_command(crate::nouns(), &Command::new("troupe"));
     let cases = [
         ("troupe jo", "job"),
         ("troupe job sta", "start status"),

@@ -83,10 +83,10 @@ fn examples(command: &str) -> Vec<&'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{flags, root_command};
+    use crate::{flags, nouns, root_command};
 
     fn root() -> clap::Command {
-        root_command(&clap::Command::new("troupe"))
+        root_command(nouns(), &clap::Command::new("troupe"))
     }
 
     #[test]

@@ -157,11 +157,14 @@ struct Exit(u8);
 /// `L` holds the binary's own commands, which go to `local`. They may add verbs to a noun that exists here.
 pub fn run<L: Subcommand>(args: Vec<OsString>, local: impl FnOnce(L) -> Result<ExitCode>) -> ExitCode {
     let own = L::augment_subcommands(clap::Command::new("troupe"));
-    let root = root_command(&own);
     if let Ok(line) = std::env::var("COMP_LINE") {
-        complete::answer(&root, &line);
+        complete::answer(&root_command(nouns(), &own), &line);
         return ExitCode::SUCCESS;
     }
+    // An agent would keep in memory all that it takes to describe the other commands.
+    let first = args.get(1).and_then(|word| word.to_str()).unwrap_or_default();
+    let is_only_own = L::has_subcommand(first) && !Noun::has_subcommand(first);
+    let root = root_command(if is_only_own { clap::Command::new("troupe") } else { nouns() }, &own);
     let flags::Rewritten { args, command } = flags::rewrite(&root, args);
     if !matches!(&*command, "agent" | "keeper" | "operator simulate") {
         // SAFETY: the default action needs no handler. With it, a closed pipe ends the program quietly.
@@ -199,12 +202,15 @@ fn program() -> String {
     path.file_name().map_or("troupe".into(), |name| name.to_string_lossy().into_owned())
 }
 
-fn root_command(own: &clap::Command) -> clap::Command {
-    let root = Noun::augment_subcommands(clap::Command::new("troupe"))
-        .mut_subcommands(|noun| {
-            let about = noun.get_about().cloned().unwrap_or_default();
-            Connection::augment_args(noun).about(about)
-        })
+fn nouns() -> clap::Command {
+    Noun::augment_subcommands(clap::Command::new("troupe")).mut_subcommands(|noun| {
+        let about = noun.get_about().cloned().unwrap_or_default();
+        Connection::augment_args(noun).about(about)
+    })
+}
+
+fn root_command(nouns: clap::Command, own: &clap::Command) -> clap::Command {
+    let root = nouns
         .about("Runs jobs on a cluster of machines")
         .bin_name("troupe")
         .args_override_self(true)
