@@ -22,7 +22,7 @@ use crate::workloads::WORKLOADS;
 #[derive(Parser)]
 struct Options {
     /// The workloads to run. By default, all
-    #[arg(value_parser = clap::builder::PossibleValuesParser::new(WORKLOADS.iter().map(|it| it.name)))]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(WORKLOADS.iter().map(|(name, _)| *name)))]
     workloads: Vec<String>,
     #[arg(long, default_value = "target/release/troupe")]
     troupe: PathBuf,
@@ -53,10 +53,9 @@ fn main() -> Result<()> {
     let is_wanted = |name: &str| options.workloads.is_empty() || options.workloads.iter().any(|it| it == name);
 
     println!("| | Nomad | Troupe | Ratio |\n|---|--:|--:|--:|");
-    for workload in WORKLOADS.iter().filter(|it| is_wanted(it.name)) {
-        let theirs = nomad.as_ref().filter(|_| workload.is_compared).map(|nomad| run_apart(workload.name, nomad));
-        let theirs = theirs.transpose()?.unwrap_or_default();
-        for ours in run_apart(workload.name, &options.troupe)? {
+    for (workload, _) in WORKLOADS.iter().filter(|(name, _)| is_wanted(name)) {
+        let theirs = nomad.as_ref().map(|nomad| run_apart(workload, nomad)).transpose()?.unwrap_or_default();
+        for ours in run_apart(workload, &options.troupe)? {
             match theirs.iter().find(|theirs| theirs.name == ours.name) {
                 Some(theirs) => {
                     println!("| {} | {theirs} | {ours} | {:.1} |", ours.name, ours.times_better_than(theirs))
@@ -72,6 +71,8 @@ fn run_apart(workload: &str, binary: &Path) -> Result<Vec<Figure>> {
     let binary = binary.canonicalize().with_context(|| format!("cannot find {}", binary.display()))?;
     // Tasks run as another user.
     let home = tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o755)).tempdir()?;
+    // What the last trial left to write would slow this one's syncs.
+    nix::unistd::sync();
     let output = Command::new("unshare")
         .args(["--net", "--pid", "--fork", "--mount-proc", "--kill-child"])
         .arg(std::env::current_exe()?)
@@ -87,8 +88,8 @@ fn run_apart(workload: &str, binary: &Path) -> Result<Vec<Figure>> {
 
 fn run_inside(options: &Options, workload: &Path, binary: &Path) -> Result<()> {
     ensure!(Command::new("ip").args(["link", "set", "lo", "up"]).status()?.success(), "cannot bring up loopback");
-    let workload = WORKLOADS.iter().find(|it| workload == it.name).context("no such workload")?;
+    let (_, run) = WORKLOADS.iter().find(|(name, _)| workload == *name).context("no such workload")?;
     let mut trial = Trial::new(Product::at(binary)?, options.times, options.secure, options.config.clone())?;
-    (workload.run)(&mut trial)?;
+    run(&mut trial)?;
     Ok(serde_json::to_writer(std::io::stdout(), &trial.figures)?)
 }

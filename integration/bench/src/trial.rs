@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::api::Api;
+
 #[derive(Clone)]
 pub struct Product {
     pub binary: PathBuf,
@@ -80,6 +82,34 @@ impl Trial {
     pub fn time<T>(&mut self, name: impl Into<String>, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let began = Instant::now();
         work().inspect(|_| self.note_time(name, began.elapsed()))
+    }
+
+    /// Notes the median time of some rounds.
+    pub fn time_median<T>(
+        &mut self,
+        name: impl Into<String>,
+        rounds: usize,
+        work: impl Fn(usize) -> Result<T>,
+    ) -> Result<()> {
+        let timed = |round| {
+            let began = Instant::now();
+            work(round).map(|_| began.elapsed())
+        };
+        median((0..rounds).map(timed)).map(|time| self.note_time(name, time))
+    }
+
+    /// Runs a command of the product's own CLI, and gives its output.
+    pub fn cli(&self, api: &Api) -> impl Fn(&str) -> Result<String> + use<> {
+        let (binary, mut variables) =
+            (self.product.binary.clone(), vec![("NOMAD_ADDR", api.url.clone()), ("NOMAD_TOKEN", api.token.clone())]);
+        variables.extend(
+            self.is_secure.then(|| ("NOMAD_CACERT", self.home.join("nomad-agent-ca.pem").display().to_string())),
+        );
+        move |words| {
+            let output = Command::new(&binary).args(words.split(' ')).envs(variables.clone()).output()?;
+            ensure!(output.status.success(), "{words}: {output:?}");
+            Ok(String::from_utf8(output.stdout)?)
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! What is measured. Each workload also checks that the work was done.
 
 mod crowds;
+mod fleet;
 mod server;
 mod tasks;
 
@@ -8,34 +9,21 @@ use anyhow::Result;
 
 use crate::trial::Trial;
 
-pub struct Workload {
-    pub name: &'static str,
-    pub run: fn(&mut Trial) -> Result<()>,
-    /// Whether Nomad runs it too.
-    pub is_compared: bool,
-}
+pub type Workload = fn(&mut Trial) -> Result<()>;
 
-const fn both(name: &'static str, run: fn(&mut Trial) -> Result<()>) -> Workload {
-    Workload { name, run, is_compared: true }
-}
-
-const fn ours(name: &'static str, run: fn(&mut Trial) -> Result<()>) -> Workload {
-    Workload { name, run, is_compared: false }
-}
-
-pub const WORKLOADS: &[Workload] = &[
-    both("start", tasks::start),
-    both("launch", tasks::launch),
-    both("density", tasks::density),
-    both("batch", tasks::batch),
-    both("checks", tasks::checks),
-    both("logs", tasks::logs),
-    both("rollout", tasks::rollout),
-    both("writes", server::writes),
-    both("reads", server::reads),
-    both("failover", server::failover),
-    both("schedule", server::schedule),
-    ours("fleet", crowds::fleet),
-    ours("templates", crowds::templates),
-    ours("events", crowds::events),
+pub const WORKLOADS: &[(&str, Workload)] = &[
+    ("start", tasks::start),
+    ("launch", tasks::launch),
+    ("density", tasks::density),
+    ("batch", tasks::batch),
+    ("checks", tasks::checks),
+    ("logs", tasks::logs),
+    ("rollout", tasks::rollout),
+    ("writes", server::writes),
+    ("reads", server::reads),
+    ("failover", server::failover),
+    ("schedule", server::schedule),
+    ("templates", crowds::templates),
+    ("events", crowds::events),
+    ("fleet", fleet::fleet),
 ];

@@ -45,17 +45,11 @@ pub fn launch(trial: &mut Trial) -> Result<()> {
     };
     trial.note_time("Submit to process running", median((0..11).map(sample))?);
 
-    let status = |_| {
-        let (mut command, began) = (std::process::Command::new(&trial.product.binary), Instant::now());
-        command.args(["job", "status", "job10"]).env("NOMAD_ADDR", &agent.api.url).env("NOMAD_TOKEN", &agent.api.token);
-        let output =
-            command.envs(trial.is_secure.then(|| ("NOMAD_CACERT", trial.home.join("nomad-agent-ca.pem")))).output()?;
-        ensure!(String::from_utf8_lossy(&output.stdout).contains("running"), "{output:?}");
-        Ok(began.elapsed())
-    };
-    let time = median((0..15).map(status))?;
-    trial.note_time("`job status`", time);
-    Ok(())
+    let cli = trial.cli(&agent.api);
+    trial.time_median("`job status`", 15, |_| {
+        ensure!(cli("job status job10")?.contains("running"), "the job does not run");
+        Ok(())
+    })
 }
 
 pub fn density(trial: &mut Trial) -> Result<()> {
@@ -150,6 +144,11 @@ pub fn logs(trial: &mut Trial) -> Result<()> {
     trial.note_time(format!("CPU to log {megabytes} MB"), cpu);
 
     let alloc = api.get("/v1/job/noisy/allocations")?[0]["ID"].as_str().context("no allocation")?.to_owned();
+    let cli = trial.cli(&api);
+    trial.time("`alloc logs` of it all", || {
+        ensure!(cli(&format!("alloc logs {alloc}"))?.len() as u64 == bytes, "output was lost");
+        Ok(())
+    })?;
     trial.time("Following that log from its start", || {
         let path = format!("/v1/client/fs/logs/{alloc}?task=task&type=stdout&follow=true&plain=true");
         let mut log =
