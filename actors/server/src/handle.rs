@@ -129,13 +129,11 @@ impl Server {
         if self.store().snapshot().format() < FORMAT {
             self.await_format(command.format_needed()).await?;
         }
-        let encoded = command.to_bytes();
-        if encoded.len() > MAX_COMMAND {
+        let (reply, outcome) = oneshot::channel();
+        let proposal = Proposal::new(command, self.only_in_term, reply);
+        if proposal.encoded.len() > MAX_COMMAND {
             return Err(Refusal::Invalid(format!("the change is larger than {} MiB", MAX_COMMAND >> 20)).into());
         }
-        let (reply, outcome) = oneshot::channel();
-        let proposal =
-            Proposal { command: command.into(), encoded: encoded.into(), only_in_term: self.only_in_term, reply };
         let attempt = async {
             self.raft().send(Event::Propose(proposal)).await.ok()?;
             outcome.await.ok()

@@ -12,6 +12,7 @@ use raft::eraftpb::Entry;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use tokio::sync::oneshot;
+use troupe_model::stored::Writer;
 use troupe_model::{Stored, Timestamp};
 use troupe_state::{Command, Outcome};
 
@@ -19,12 +20,22 @@ use super::entries::{Label, Seed};
 
 pub struct Proposal {
     /// Kept to spare this server the decoding.
-    pub command: Box<Command>,
+    pub command: Option<Box<Command>>,
     pub encoded: Bytes,
     /// A leader's own decision must not be carried into another's term.
     pub only_in_term: Option<u64>,
     /// Dropped when the outcome cannot be known.
     pub reply: oneshot::Sender<Outcome>,
+}
+
+impl Proposal {
+    pub fn new(command: Command, only_in_term: Option<u64>, reply: oneshot::Sender<Outcome>) -> Self {
+        let mut out = Writer::default();
+        command.write(&mut out);
+        // Such a value may be shared with the state too, and this server's snapshots would then differ from the others'.
+        let command = (!out.has_shared_values()).then(|| command.into());
+        Self { command, encoded: out.take().into(), only_in_term, reply }
+    }
 }
 
 #[derive(Default)]

@@ -120,6 +120,10 @@ impl Writer {
         self.bytes.len()
     }
 
+    pub fn has_shared_values(&self) -> bool {
+        !self.shared.is_empty()
+    }
+
     /// Takes what was written so far. Later values may refer to shared values in it, so read the parts in order.
     pub fn take(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.bytes)

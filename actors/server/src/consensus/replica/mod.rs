@@ -217,7 +217,7 @@ impl Replica {
             let (contents, change) = entries::read(&entry, |seed| {
                 let Proposal { command, reply, .. } = self.proposals.settle(seed)?;
                 waiting = Some(reply);
-                Some(*command)
+                command.map(|command| *command)
             })?;
             if let Some(change) = change {
                 self.node.mut_store().members = self.node.apply_conf_change(&change)?;
