@@ -24,8 +24,16 @@ fn main() -> io::Result<()> {
 
 /// Puts the functions that begin with these names side by side. The kernel maps code 64 KB at a time, so if they lay
 /// scattered, an agent would hold nearly all of the binary. A name that matches nothing does no harm.
-fn linker_script(names: &str) -> String {
-    let names = names.lines().filter(|line| !line.starts_with('#'));
-    let sections: String = names.map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n")).collect();
-    format!("SECTIONS {{ .text.used : {{\n*(.text.startup*)\n{sections}}} }} INSERT BEFORE .text;\n")
+///
+/// A Rust name ends in a hash, which tells the instances of a generic apart, and changes with the compiler and the
+/// dependencies. So the names are given a second time without it.
+fn linker_script(list: &str) -> String {
+    let names = || list.lines().filter(|line| !line.starts_with('#'));
+    let mut stems: Vec<_> = names().filter_map(|name| Some(name.rsplit_once("*h")?.0)).collect();
+    stems.dedup();
+    let sections = names().chain(stems).map(|name| format!("*(.text.{name}* .text.unlikely.{name}*)\n"));
+    format!(
+        "SECTIONS {{ .text.used : {{\n*(.text.startup*)\n{}}} }} INSERT BEFORE .text;\n",
+        sections.collect::<String>()
+    )
 }

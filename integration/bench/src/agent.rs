@@ -26,6 +26,7 @@ consul {
 }
 server {
   min_heartbeat_ttl = "1h"
+  event_buffer_size = 10000
 }
 client {
   network_interface       = "lo"

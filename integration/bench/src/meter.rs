@@ -8,7 +8,7 @@ use anyhow::Result;
 use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
 
-use crate::trial::{PATIENCE, Product};
+use crate::trial::{PATIENCE, Product, until};
 
 impl Product {
     fn processes(&self) -> impl Iterator<Item = i32> {
@@ -31,11 +31,22 @@ impl Product {
         work().map(|result| (self.cpu().saturating_sub(before), result))
     }
 
+    fn cpu_in(&self, pause: Duration) -> Duration {
+        let before = self.cpu();
+        std::thread::sleep(pause);
+        self.cpu().saturating_sub(before)
+    }
+
     /// Milliseconds of CPU a second, over the next few.
     pub fn cpu_at_rest(&self) -> f64 {
-        let (before, pause) = (self.cpu(), Duration::from_secs(4));
-        std::thread::sleep(pause);
-        self.cpu().saturating_sub(before).div_duration_f64(pause) * 1e3
+        let pause = Duration::from_secs(4);
+        self.cpu_in(pause).div_duration_f64(pause) * 1e3
+    }
+
+    /// Waits until what was asked for before has been worked off.
+    pub fn await_rest(&self) -> Result<()> {
+        let pause = Duration::from_millis(500);
+        until("the agents are at rest", PATIENCE, || self.cpu_in(pause) < pause / 4)
     }
 
     /// Proportional set size, in megabytes.

@@ -3,12 +3,14 @@
 use std::convert::Infallible;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::fs::{CWD, Mode, OFlags};
+use rustix::pipe::fcntl_setpipe_size;
 use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio::task::yield_now;
+use tokio::time::sleep;
 use troupe_wire::keeper::{Logs, RunId};
 
 use super::rotation::Rotation;
@@ -21,6 +23,8 @@ const STREAMS: [&str; 2] = ["stdout", "stderr"];
 const FLOOD: usize = 4 << 10;
 const FLOOD_PIPE: usize = 1 << 20;
 const FLOOD_PAUSE: Duration = Duration::from_micros(100);
+/// Should the kernel have no room to watch a pipe, it is looked at this often.
+const UNWATCHED_PAUSE: Duration = Duration::from_millis(100);
 
 /// A task's two streams, or neither if its output is thrown away.
 #[derive(Default)]
@@ -34,7 +38,7 @@ impl Capture {
             let _ = rustix::fs::mkfifoat(CWD, fifo_path(run, name), Mode::from(0o600));
             let fifo = open_fifo(run, name, OFlags::NONBLOCK).cannot("make a FIFO for the task's output")?;
             let files = Rotation::resume(logs, name).cannot(format_args!("write logs in {:?}", logs.folder))?;
-            Ok(Stream { fifo: watched(fifo.into(), Interest::READABLE)?, files })
+            Ok(Stream { fifo: fifo.into(), files })
         };
         STREAMS.into_iter().map(open).collect::<io::Result<_>>().map(Self)
     }
@@ -56,7 +60,7 @@ impl Capture {
     /// Moves what is left. Call it once no writer lives.
     pub fn finish(self) {
         for mut stream in self.0 {
-            stream.files.take_all(stream.fifo.get_ref());
+            stream.files.take_all(&stream.fifo);
         }
     }
 
@@ -76,7 +80,7 @@ fn open_fifo(run: RunId, stream: &str, flags: OFlags) -> io::Result<OwnedFd> {
 }
 
 struct Stream {
-    fifo: AsyncFd<File>,
+    fifo: File,
     files: Rotation,
 }
 
@@ -84,17 +88,36 @@ impl Stream {
     async fn pump(&mut self) -> Infallible {
         let mut has_room = None;
         loop {
-            // A write that comes after this wakes us again, and all that came before is taken below.
-            self.fifo.readable().await.expect("the runtime outlives the keeper's work").clear_ready();
-            let mut buffer = Vec::new();
-            while let moved @ 1.. = self.files.take_some(self.fifo.get_ref(), &mut buffer) {
-                let enlarge = || rustix::pipe::fcntl_setpipe_size(&self.fifo, FLOOD_PIPE).is_ok();
-                if (FLOOD..FLOOD_PIPE / 2).contains(&moved) && *has_room.get_or_insert_with(enlarge) {
-                    tokio::time::sleep(FLOOD_PAUSE).await;
-                } else {
-                    tokio::task::yield_now().await;
-                }
+            if self.take_trickle().await.is_err() {
+                sleep(UNWATCHED_PAUSE).await;
             }
+            let has_room = *has_room.get_or_insert_with(|| fcntl_setpipe_size(&self.fifo, FLOOD_PIPE).is_ok());
+            self.take_flood(has_room).await;
+        }
+    }
+
+    /// Moves each write as it comes, until much comes at once.
+    async fn take_trickle(&mut self) -> io::Result<()> {
+        let watch = watched(self.fifo.as_fd(), Interest::READABLE)?;
+        loop {
+            // A write that comes after this wakes us again, and all that came before is taken below.
+            watch.readable().await?.clear_ready();
+            if self.files.take_some(&self.fifo, &mut Vec::new()) >= FLOOD {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Until nothing more has come. The pipe is not watched meanwhile, or each write would wake this thread for nothing.
+    async fn take_flood(&mut self, has_room: bool) {
+        let (mut moved, mut buffer) = (FLOOD, Vec::new());
+        while moved > 0 {
+            if has_room && moved < FLOOD_PIPE / 2 {
+                sleep(FLOOD_PAUSE).await
+            } else {
+                yield_now().await
+            }
+            moved = self.files.take_some(&self.fifo, &mut buffer);
         }
     }
 }

@@ -22,6 +22,7 @@ pub fn fleet(trial: &mut Trial) -> Result<()> {
     simulate(trial, &server, nodes, Allocs::Run)?;
     fill(api, "web", 20 * nodes, json!([]))?;
     await_web()?;
+    trial.product.await_rest()?;
     let snapshot = trial.time("Saving a snapshot", || bytes_of(api.send("GET", "/v1/operator/snapshot", b"")?))?;
 
     let (wide, plan) = (service("wide", nodes, "true"), "/v1/job/wide/plan");
@@ -29,6 +30,7 @@ pub fn fleet(trial: &mut Trial) -> Result<()> {
         api.put(plan, &json!({"Job": wide, "Diff": true}))
     })?;
     trial.time("Running that job", || run(&wide, nodes))?;
+    trial.product.await_rest()?;
     look_around(trial, api)?;
     trial.time("A system job", || run(&everywhere("light", 1), nodes))?;
     if !trial.product.is_nomad {
@@ -39,15 +41,17 @@ pub fn fleet(trial: &mut Trial) -> Result<()> {
         })?;
     }
 
+    trial.product.await_rest()?;
     trial.note_time("A server's restart", server.restart()?);
+    trial.product.await_rest()?;
     trial.time("Restoring the snapshot", || api.drain("PUT", "/v1/operator/snapshot", &snapshot))?;
     api.await_count("web0", &[status], 100)
 }
 
 fn look_around(trial: &mut Trial, api: &Api) -> Result<()> {
     let both = [
-        ("Listing every allocation", "/v1/allocations"),
-        ("A page of 100 of them", "/v1/allocations?per_page=100"),
+        ("Listing every allocation", "/v1/allocations?task_states=false"),
+        ("A page of 100 of them", "/v1/allocations?task_states=false&per_page=100"),
         ("Those that a filter picks", "/v1/allocations?filter=JobID==%22web7%22"),
     ];
     let ours = [

@@ -1,6 +1,7 @@
 //! The JSON of only those fields that a filter reads, which is far cheaper to make than that of a whole record.
 
 use std::collections::BTreeMap;
+use std::fmt::{self, Write};
 
 use serde::ser::{Error as _, SerializeMap, SerializeStruct};
 use serde::{Serialize, Serializer};
@@ -66,17 +67,14 @@ impl SerializeMap for Excerpt<'_> {
     type Error = Error;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<(), Error> {
-        self.key = match key.serialize(Whole)? {
-            Value::String(text) => text,
-            Value::Number(number) => number.to_string(),
-            _ => return Err(Error::custom("a key must be text")),
-        };
-        Ok(())
+        // A flattened struct comes this way too, so its many keys share one buffer.
+        self.key.clear();
+        write!(self.key, "{}", fmt::from_fn(|out| key.serialize(out))).map_err(|_| Error::custom("a key must be text"))
     }
 
     fn serialize_value<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<(), Error> {
         let key = std::mem::take(&mut self.key);
-        self.take(&key, value)
+        self.take(&key, value).map(|()| self.key = key)
     }
 
     fn end(self) -> Result<Value, Error> {
