@@ -12,6 +12,7 @@ mod reads;
 mod recovery;
 mod replica;
 mod roster;
+mod snapshots;
 pub mod transfer;
 
 use std::collections::BTreeMap;
@@ -308,54 +309,12 @@ impl Running {
     }
 
     fn send(&mut self, message: Message, ctx: &mut Context<Raft>) -> Result<(), Fault> {
-        let to = message.to;
-        if message.msg_type != MessageType::MsgSnapshot {
-            if !self.peers.send(to, PeerMessage::Raft(message.write_to_bytes()?)) {
-                self.replica.unreachable(to);
-            }
-        } else if let Some(peer) = self.peers.member(to).cloned() {
-            let (server, state) = (self.server.clone(), self.replica.state.clone());
-            let (reply, sent) = oneshot::channel();
-            self.scope.run_once(Spec::named("transfer", peer.id).on_own_thread(), async move |_| match transfer::send(
-                &server,
-                &peer.rpc_address,
-                message,
-                state,
-            )
-            .await
-            {
-                Ok(()) => _ = reply.send(()),
-                Err(error) => tracing::warn!(server = peer.name, "cannot send a snapshot: {error}"),
-            });
-            // Raft sends that server nothing more until it learns how the transfer ended, however it did.
-            ctx.after(sent, move |raft, sent, ctx| {
-                let status = if sent.is_ok() { SnapshotStatus::Finish } else { SnapshotStatus::Failure };
-                raft.handle(Event::SnapshotSent(to, status), ctx);
-            });
-        } else {
-            self.replica.snapshot_sent(to, SnapshotStatus::Failure);
+        if message.msg_type == MessageType::MsgSnapshot {
+            self.send_snapshot(message, ctx);
+        } else if !self.peers.send(message.to, PeerMessage::Raft(message.write_to_bytes()?)) {
+            self.replica.unreachable(message.to);
         }
         Ok(())
-    }
-
-    fn snapshot_if_due(&mut self) {
-        let compaction = self.server.settings().compaction;
-        let is_time = self.snapshot_considered.elapsed() >= compaction.snapshot_interval;
-        if !(is_time || self.replica.needs_snapshot_soon())
-            || self.snapshotter.as_ref().is_some_and(|it| !it.has_ended())
-        {
-            return;
-        }
-        self.snapshot_considered = Instant::now();
-        if let Some((state, term)) = self.replica.snapshot_due(compaction) {
-            let server = self.server.clone();
-            self.snapshotter = Some(self.scope.run_once(Spec::new("snapshot").on_own_thread(), async move |scope| {
-                match journal::write_chunks(&*server.disk(), &state, term) {
-                    Ok(saved) => _ = server.raft().send(Event::SnapshotWritten(saved)).await,
-                    Err(error) => give_up(&scope, &error.into()),
-                }
-            }));
-        }
     }
 
     fn publish_status(&self) {

@@ -1,27 +1,25 @@
 //! The server as the rest of the agent sees it.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io;
+mod members;
+mod reach;
+
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use futures_util::future::select_ok;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, timeout};
 use troupe_model::stored::FORMAT;
-use troupe_model::{AutopilotConfig, Member, NodeId, ServerId, Stored};
-use troupe_state::cluster::{self, Suffrage};
+use troupe_model::{Member, ServerId, Stored};
 use troupe_state::disk::Disk;
-use troupe_state::{Applied, Command, Refusal, State, Store, Topic};
+use troupe_state::{Applied, Command, Refusal, State, Store, Topic, cluster};
 use troupe_supervision::Address;
-use troupe_transport::{Dialer, Handover, Listener, MAX_FRAME, Stream};
-use troupe_wire::peer::PeerMessage;
-use troupe_wire::{Caller, Purpose};
+use troupe_transport::{Handover, MAX_FRAME};
 
-use crate::consensus::{Event, Health, Proposal, Raft};
-use crate::discovery::{self, Acquaintances};
+use crate::consensus::{Event, Proposal, Raft};
+use crate::discovery::Acquaintances;
 use crate::leader::Heartbeats;
 use crate::links::{Links, Switchboard};
 use crate::{Seams, Settings};
@@ -184,90 +182,6 @@ impl Server {
         let why = || if self.has_leader() { Unavailable::Unconfirmed } else { Unavailable::NoLeader };
         timeout(PATIENCE, attempt).await.ok().flatten().ok_or_else(why)
     }
-
-    /// The servers of the cluster or, until there is one, those that this server has met.
-    pub fn members(&self) -> Vec<Member> {
-        let state = self.store().snapshot();
-        match state.cluster_id() {
-            Some(_) => state.servers.iter().map(|server| server.member.clone()).collect(),
-            None => self.shared.acquaintances.all().into_iter().chain([self.member().clone()]).collect(),
-        }
-    }
-
-    /// Meets the server at `address`. Whichever of the two is not in a cluster joins the other's.
-    pub async fn join(&self, address: &str) -> io::Result<()> {
-        discovery::meet(self, address).await.map(drop)
-    }
-
-    /// Has this server taken out of the cluster, so that the others' quorum no longer counts it. The last one stays.
-    pub async fn leave(&self) -> Result<(), WriteError> {
-        self.shared.is_leaving.store(true, Ordering::Relaxed);
-        if self.store().snapshot().servers.len() > 1 { self.remove(self.member().id).await } else { Ok(()) }
-    }
-
-    /// Takes a server out of the cluster. If it is still running, it will ask to be let in again.
-    pub async fn remove(&self, server: ServerId) -> Result<(), WriteError> {
-        if self.store().snapshot().servers.iter().all(|it| it.member.id == server || it.suffrage != Suffrage::Voter) {
-            return Err(Refusal::Invalid("the only server that votes cannot be removed".to_owned()).into());
-        }
-        Ok(self.insist(PeerMessage::Dismiss(server), || self.store().snapshot().servers.get(&server).is_none()).await?)
-    }
-
-    pub async fn hand_over(&self, heir: ServerId) -> Result<(), Unavailable> {
-        self.insist(PeerMessage::HandOver(heir), || self.status().leader == Some(heir)).await
-    }
-
-    /// Asks whichever server leads, again and again, until it is done.
-    async fn insist(&self, request: PeerMessage, is_done: impl Fn() -> bool) -> Result<(), Unavailable> {
-        self.in_time(async {
-            while !is_done() {
-                self.raft().send(Event::ForLeader(request.clone())).await.ok()?;
-                tokio::time::sleep(Duration::from_millis(50)).await;
-            }
-            Some(())
-        })
-        .await
-    }
-
-    /// Only the leader knows.
-    pub async fn health(&self) -> Result<BTreeMap<ServerId, Health>, Unavailable> {
-        let (reply, health) = oneshot::channel();
-        self.in_time(async { self.raft().send(Event::Health(reply)).await.ok().and(health.await.ok()) }).await
-    }
-
-    /// What an operator has set through the API, or else this server's own config.
-    pub fn autopilot<'a>(&'a self, state: &'a State) -> &'a AutopilotConfig {
-        state.autopilot.get(&()).map_or(&self.settings().autopilot, |config| config)
-    }
-
-    /// A connection to another server's HTTP API.
-    pub async fn reach_server(&self, server: &Member) -> io::Result<Stream> {
-        self.dial(&server.rpc_address, Purpose::Http).await
-    }
-
-    /// A connection to another server's keyring.
-    pub async fn reach_keyring(&self, server: &Member) -> io::Result<Stream> {
-        self.dial(&server.rpc_address, Purpose::Keys(self.caller())).await
-    }
-
-    /// The other end of [`reach_keyring`](Self::reach_keyring).
-    pub fn keyring_callers(&self) -> &impl Listener {
-        &self.shared.keyring_callers
-    }
-
-    /// A connection to a client's HTTP API, through whichever server it is linked to.
-    pub async fn reach_node(&self, node: NodeId) -> io::Result<Stream> {
-        let unlinked = match self.shared.switchboard.call(node).await {
-            Ok(stream) => return Ok(stream),
-            Err(error) => error,
-        };
-        let others: Vec<_> = self.members().into_iter().filter(|other| other.id != self.member().id).collect();
-        if others.is_empty() {
-            return Err(unlinked);
-        }
-        let attempts = others.iter().map(|other| Box::pin(self.dial(&other.rpc_address, Purpose::Reach(node))));
-        select_ok(attempts).await.map(|(stream, _)| stream).map_err(|_| unlinked)
-    }
 }
 
 impl Server {
@@ -300,22 +214,5 @@ impl Server {
         let mut since = self.shared.leaderless_since.lock();
         *since = new.leader.is_none().then(|| since.unwrap_or_else(Instant::now));
         self.shared.status.send_if_modified(|status| std::mem::replace(status, new) != *status);
-    }
-
-    pub(crate) fn is_leaving(&self) -> bool {
-        self.shared.is_leaving.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn caller(&self) -> Caller {
-        Caller {
-            member: self.member().clone(),
-            cluster: self.store().snapshot().cluster_id(),
-            is_leaving: self.is_leaving(),
-        }
-    }
-
-    pub(crate) async fn dial(&self, address: &str, purpose: Purpose) -> io::Result<Stream> {
-        let dialer = Dialer { network: self.shared.seams.network.clone(), region: self.settings().region.clone() };
-        dialer.dial(address, purpose).await
     }
 }
