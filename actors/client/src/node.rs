@@ -114,11 +114,14 @@ impl Node {
         Dialer { network: self.seams.network.clone(), region: self.settings.borrow().region.clone() }
     }
 
-    pub async fn reach_server(&self) -> io::Result<Stream> {
+    pub async fn server_in_use(&self) -> io::Result<String> {
         let mut server = self.server.subscribe();
         let _ = timeout(SERVER_PATIENCE, server.wait_for(Option::is_some)).await;
-        let address = server.borrow().clone().ok_or_else(|| io::Error::other("this client is not connected to one"))?;
-        self.dialer().dial(&address, Purpose::Http).await
+        server.borrow().clone().ok_or_else(|| io::Error::other("this client is not connected to one"))
+    }
+
+    pub async fn reach_server(&self) -> io::Result<Stream> {
+        self.dialer().dial(&self.server_in_use().await?, Purpose::Http).await
     }
 
     /// The token with which the node asks a server, for itself or for one of its tasks.

@@ -18,6 +18,7 @@ use troupe_supervision::{Child, Scope, Spec};
 use troupe_transport::{Accepted, Listener, Quota};
 
 use crate::error::{ApiError, Reply};
+use crate::forward::Way;
 use crate::reads::{crowd, shelf};
 use crate::request::Request;
 use crate::share::Share;
@@ -51,6 +52,7 @@ async fn work(api: Arc<Api>, listeners: Vec<(Door, Arc<dyn Listener>)>, quota: Q
         biased;
         ended = doors => ended.map(drop),
         never = shelf::keep_tidy() => never,
+        never = forward::close_unused() => never,
     }
 }
 
@@ -116,7 +118,7 @@ async fn dispatch(api: Arc<Api>, door: Door, http: HttpRequest, payload: web::Pa
     if is_server {
         request.admit().await?;
     }
-    let way = forward::way_to(route.place, &mut request).await?;
+    let way = Way::of(&mut request).await?;
     if !is_server && way.is_none() {
         request.admit().await?;
     }

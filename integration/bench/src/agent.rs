@@ -62,14 +62,15 @@ fn rpc_address(number: u16) -> String {
 }
 
 impl Agent {
-    fn spawn(trial: &Trial, number: u16, hcl: &str) -> Result<Self> {
+    /// `role` is that of its certificate.
+    fn spawn(trial: &Trial, number: u16, role: &str, hcl: &str) -> Result<Self> {
         let (home, port) = (trial.home.join(format!("agent{number}")), 4646 + 10 * number);
-        let file = |name| trial.home.join(name).display().to_string();
+        let file = |name: &str| trial.home.join(name).display().to_string();
         let security = format!(
             "acl {{ enabled = true }}\n tls {{ http = true rpc = true ca_file = {:?} cert_file = {:?} key_file = {:?} }}",
             file("nomad-agent-ca.pem"),
-            file("global-server-nomad.pem"),
-            file("global-server-nomad-key.pem"),
+            file(&format!("global-{role}-nomad.pem")),
+            file(&format!("global-{role}-nomad-key.pem")),
         );
         let own = format!(
             "name = \"agent{number}\"\n data_dir = {:?}\n bind_addr = \"127.0.0.1\"\n\
@@ -99,7 +100,8 @@ impl Agent {
         let hcl = format!(
             "server {{ enabled = true bootstrap_expect = {count} server_join {{ retry_join = {serf} retry_interval = \"200ms\" }} }}"
         );
-        let mut servers = (0..count).map(|number| Self::spawn(trial, number, &hcl)).collect::<Result<Vec<_>>>()?;
+        let mut servers =
+            (0..count).map(|number| Self::spawn(trial, number, "server", &hcl)).collect::<Result<Vec<_>>>()?;
         servers.iter().try_for_each(|server| server.await_health(PATIENCE))?;
         let token = servers[0].api.bootstrap(trial.is_secure)?;
         servers.iter_mut().for_each(|server| server.api.token.clone_from(&token));
@@ -124,11 +126,22 @@ impl Agent {
 
     /// A server and client in one, ready for tasks.
     pub fn node(trial: &Trial) -> Result<Self> {
-        let mut agent =
-            Self::spawn(trial, 0, "server { enabled = true bootstrap_expect = 1 }\n client { enabled = true }")?;
+        let mut agent = Self::spawn(
+            trial,
+            0,
+            "server",
+            "server { enabled = true bootstrap_expect = 1 }\n client { enabled = true }",
+        )?;
         until("there is a leader", PATIENCE, || agent.api.get("/v1/agent/health?type=server").is_ok())?;
         agent.api.token = agent.api.bootstrap(trial.is_secure)?;
         agent.restart().map(|_| agent)
+    }
+
+    pub fn client_of(trial: &Trial, server: &Self) -> Result<Self> {
+        let hcl = format!("client {{ enabled = true servers = [{:?}] }}", server.rpc_address);
+        let mut agent = Self::spawn(trial, 9, "client", &hcl)?;
+        agent.api.token.clone_from(&server.api.token);
+        agent.await_health(PATIENCE).map(|()| agent)
     }
 
     fn await_health(&self, patience: Duration) -> Result<()> {

@@ -151,3 +151,25 @@ fn like_blocking_queries_each_wait_their_time_outlive_the_first_and_keep_their_o
         assert!(reply.contains([r#""key":"new""#, "403 Forbidden"][number % 2]), "{reply}");
     }
 }
+
+#[test]
+fn a_client_reuses_its_connection_to_a_server_closes_it_when_idle_and_replaces_a_dead_one() {
+    let mut cluster = Cluster::start(1, 1, "");
+    let client = &cluster.clients[0];
+    // The client's ends of connections to the server's `rpc` port, and whether each is established.
+    let port = format!("{:08X}:{:04X}", cluster.servers[0].address.to_bits().swap_bytes(), 4647);
+    let connections = || -> Vec<bool> {
+        let rows = lines("/proc/thread-self/net/tcp".as_ref());
+        let columns = rows.iter().map(|row| row.split_whitespace().collect::<Vec<_>>());
+        columns.filter(|row| row[2] == port).map(|row| row[3] == "01").collect()
+    };
+    let before = connections().len();
+    (0..200).for_each(|_| assert_eq!(client.get("/v1/jobs"), json!([])));
+    assert!(connections().len() < before + 50);
+    until_equal(|| connections().into_iter().filter(|is_open| *is_open).count(), 1);
+
+    client.get("/v1/jobs");
+    cluster.servers[0].stop(Signal::SIGKILL);
+    cluster.servers[0].start();
+    assert_eq!(client.get("/v1/jobs"), json!([]));
+}

@@ -64,7 +64,12 @@ impl Client {
         self.node.server.borrow().clone()
     }
 
-    /// A connection for HTTP to the server in use. While there is none, this waits a few seconds for one.
+    /// Its address. While there is none, this waits a few seconds for one.
+    pub async fn server_in_use(&self) -> io::Result<String> {
+        self.node.server_in_use().await
+    }
+
+    /// A connection for HTTP to [that server](Self::server_in_use).
     pub async fn reach_server(&self) -> io::Result<Stream> {
         self.node.reach_server().await
     }

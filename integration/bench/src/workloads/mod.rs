@@ -21,6 +21,7 @@ pub const WORKLOADS: &[(&str, Workload)] = &[
     ("rollout", tasks::rollout),
     ("writes", server::writes),
     ("reads", server::reads),
+    ("relay", server::relay),
     ("failover", server::failover),
     ("schedule", server::schedule),
     ("templates", crowds::templates),

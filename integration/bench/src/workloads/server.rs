@@ -86,6 +86,22 @@ fn wake(api: &Api, watchers: usize, round: usize) -> Result<Duration> {
     Ok(began.elapsed())
 }
 
+/// Asks the agents that are not the leader, in a cluster of three servers.
+pub fn relay(trial: &mut Trial) -> Result<()> {
+    let servers = Agent::servers(trial, 3)?;
+    let client = Agent::client_of(trial, &servers[0])?;
+    client.api.run(&template("job", "true"))?;
+    for (name, api) in [("a follower", &servers[1].api), ("a client agent", &client.api)] {
+        let get = |number| api.drain("GET", &format!("/v1/job/job?caller={number}"), b"").map(drop);
+        let put = |number| api.drain("PUT", &format!("/v1/var/v{number}"), br#"{"Items":{"a":"b"}}"#).map(drop);
+        let (gets, time) = load(32, get)?;
+        trial.note_rate(format!("Consistent reads through {name}"), gets, time);
+        let (puts, time) = load(32, put)?;
+        trial.note_rate(format!("Variable writes through {name}"), puts, time);
+    }
+    Ok(())
+}
+
 pub fn failover(trial: &mut Trial) -> Result<()> {
     let mut servers = Agent::servers(trial, 3)?;
     let outage = |round| {
