@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -15,13 +14,16 @@ pub type Index = u64;
 
 pub const DEFAULT_NAMESPACE: &str = "default";
 
-/// A job's identity. It is in many keys, so it is cheap to clone.
+/// Text in a key. It is cheap to clone and, if it is short, is compared without following a pointer.
+pub type Name = smol_str::SmolStr;
+
+/// A job's identity.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobKey {
     #[serde(rename = "Namespace")]
-    pub namespace: Arc<str>,
+    pub namespace: Name,
     #[serde(rename = "JobID")]
-    pub id: Arc<str>,
+    pub id: Name,
 }
 stored!(JobKey { 1: namespace, 2: id });
 

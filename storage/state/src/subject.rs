@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock};
 
-use troupe_model::{AllocId, DeploymentId, Index, JobKey, NodeId};
+use troupe_model::{AllocId, DeploymentId, Index, JobKey, Name, NodeId};
 
 use crate::acl::Digest;
 
@@ -14,7 +14,7 @@ pub enum Subject {
     Alloc(AllocId),
     Deployment(DeploymentId),
     /// A service, by namespace and name.
-    Service(Arc<str>, Arc<str>),
+    Service(Name, Name),
     /// The index that the row was made at, for tables that are too large to sort for each page of a list.
     Created(Index),
     /// Work that is not finished, such as a pending evaluation or an active deployment.

@@ -1,8 +1,6 @@
 //! Variables and their locks. Nothing here sees a variable's items in the clear.
 
-use std::sync::Arc;
-
-use troupe_model::{Duration, Index, LockId, Stamps, stored};
+use troupe_model::{Duration, Index, LockId, Name, Stamps, stored};
 
 use crate::command::Transaction;
 use crate::keys::{Key, Sealed};
@@ -11,8 +9,8 @@ use crate::{Record, Refusal, State};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VariableKey {
-    pub namespace: Arc<str>,
-    pub path: Arc<str>,
+    pub namespace: Name,
+    pub path: Name,
 }
 stored!(VariableKey { 1: namespace, 2: path });
 

@@ -90,8 +90,13 @@ impl Seen<'_> {
     /// A record, which must follow from the state alone. A 404 has an index all the same, so that a caller can wait
     /// for the thing to appear.
     pub fn found(&self, what: &str, value: Option<impl Serialize>) -> Reply {
-        match value {
-            Some(value) => self.share(|| self.request.reply(&value)),
+        self.found_as(what, value, |value| value)
+    }
+
+    /// The same, for a view that is worth making only if it is to be written.
+    pub fn found_as<R, V: Serialize>(&self, what: &str, record: Option<R>, view: impl FnOnce(R) -> V) -> Reply {
+        match record {
+            Some(record) => self.share(|| self.request.reply(&view(record))),
             None => self.with_headers(Ok(ApiError::not_found(what).into_response())),
         }
     }

@@ -39,7 +39,7 @@ async fn list(request: Request) -> Reply {
 async fn read(request: Request) -> Reply {
     let id = request.id()?;
     let seen = request.row::<Allocation>(&id).await?;
-    seen.found("alloc", seen.allocs.get(&id).map(|alloc| AllocView::new(&seen, alloc)))
+    seen.found_as("alloc", seen.allocs.get(&id), |alloc| AllocView::new(&seen, alloc))
 }
 
 async fn stop(request: Request) -> Reply {

@@ -35,7 +35,7 @@ async fn list(request: Request) -> Reply {
 async fn read(request: Request) -> Reply {
     let id = request.id()?;
     let seen = request.row::<Deployment>(&id).await?;
-    seen.found("deployment", seen.deployments.get(&id).map(|it| DeploymentView::new(&seen, it)))
+    seen.found_as("deployment", seen.deployments.get(&id), |it| DeploymentView::new(&seen, it))
 }
 
 async fn of_job(request: Request) -> Reply {

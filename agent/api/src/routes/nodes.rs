@@ -37,7 +37,7 @@ async fn list(request: Request) -> Reply {
 async fn read(request: Request) -> Reply {
     let id = request.id()?;
     let seen = request.row::<Node>(&id).await?;
-    seen.found("node", seen.nodes.get(&id).map(|node| NodeView::new(node)))
+    seen.found_as("node", seen.nodes.get(&id), |node| NodeView::new(node))
 }
 
 #[derive(Default, Deserialize)]

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{DecodeError, LARGEST_IN_A_BYTE, Reader, Stored, Writer};
+use crate::Name;
 
 macro_rules! primitives {
     ($($kind:ty),*) => {$(
@@ -66,7 +67,7 @@ macro_rules! borrowed {
     )*};
 }
 
-borrowed!(String: str, Arc<str>: str, Vec<u8>: [u8]);
+borrowed!(String: str, Name: str, Vec<u8>: [u8]);
 
 impl Stored for PathBuf {
     fn write(&self, out: &mut Writer) {

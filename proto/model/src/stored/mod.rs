@@ -29,7 +29,7 @@ pub trait Stored: Sized {
     fn read(input: &mut Reader<'_>) -> Result<Self, DecodeError>;
 
     fn to_bytes(&self) -> Vec<u8> {
-        let mut out = Writer::default();
+        let mut out = Writer { bytes: Vec::with_capacity(64), ..Writer::default() };
         self.write(&mut out);
         out.bytes
     }

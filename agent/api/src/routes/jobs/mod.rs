@@ -71,7 +71,7 @@ async fn list(request: Request) -> Reply {
 async fn read(request: Request) -> Reply {
     let key = request.job_key();
     let seen = request.row::<JobHead>(&key).await?;
-    seen.found("job", seen.job(&key).map(|job| JobView::new(&seen, job)))
+    seen.found_as("job", seen.job(&key), |job| JobView::new(&seen, job))
 }
 
 async fn summary(request: Request) -> Reply {

@@ -76,7 +76,7 @@ async fn status(request: Request) -> Reply {
         own.max(state.allocs.index_of(state.allocs.about(subject.clone())))
     };
     let seen = request.wait(&topics, index_of).await?;
-    seen.found("job", seen.job(&key).map(|job| status_view(&seen, job)))
+    seen.found_as("job", seen.job(&key), |job| status_view(&seen, job))
 }
 
 fn status_view(state: &State, job: &Job) -> Value {
