@@ -14,7 +14,7 @@ use crate::consensus::journal::Saved;
 /// A log this long is worth a snapshot however few entries it has, because it is all in memory.
 const LONG_LOG_BYTES: usize = 256 << 10;
 /// One this long does not wait for the interval.
-const URGENT_LOG_BYTES: usize = 64 << 20;
+const URGENT_LOG_BYTES: usize = 128 << 20;
 /// The most that is kept of the log before a snapshot.
 const TRAILING_BYTES: usize = 16 << 20;
 
